@@ -1,0 +1,3 @@
+from brainbleed.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,32 @@
+"""Writing so that a file or folder appears whole or not at all."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def atomic(target: Path, replace_folder: bool = False) -> Iterator[Path]:
+    """Yields a path to create a file or folder at. It takes the place of ``target`` if the block succeeds.
+
+    A folder that has something in it is replaced only with ``replace_folder``.
+    """
+    staging = target.parent / f".partial-{uuid.uuid4().hex[:12]}"
+    staging.mkdir(parents=True)
+    try:
+        yield staging / target.name
+        if replace_folder and target.is_dir():
+            os.replace(target, staging / f"{target.name}.old")
+        os.replace(staging / target.name, target)
+    finally:
+        shutil.rmtree(staging)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as staged:
+        staged.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")

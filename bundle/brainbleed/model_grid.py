@@ -1,0 +1,160 @@
+"""Resampling between a scan's own grid and the one that the network works on."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from brainbleed.geometry import LEFT, SUPERIOR, AxialView, SliceGrid, nearest
+
+SIZE_MULTIPLE = 16
+
+
+def group_into_slabs(positions: np.ndarray, extents: np.ndarray, slab_mm: float) -> np.ndarray:
+    """The slab of each slice. A slab takes in the next slice while that brings it nearer to ``slab_mm``."""
+    slabs = np.zeros(len(positions), dtype=int)
+    start = positions[0] - extents[0] / 2
+    for index in range(1, len(positions)):
+        is_full = positions[index] - start > 0.99 * slab_mm
+        slabs[index] = slabs[index - 1] + is_full
+        if is_full:
+            start = positions[index] - extents[index] / 2
+    return slabs
+
+
+class ModelGrid:
+    """Square pixels on slabs about ``slab_mm`` thick, parallel to the scan's own axial slices.
+
+    Slabs run from the feet up, rows from the face back, and columns from the patient's right to left. Thin slices are
+    averaged into slabs. Thick slices stay as they are, so nothing is ever interpolated between slices.
+    """
+
+    def __init__(self, grid: SliceGrid, pixel_mm: float, slab_mm: float) -> None:
+        self.pixel_mm = pixel_mm
+        self._view = AxialView(grid)
+        self._source = source = self._view.grid
+        up = source.normal * np.sign(source.normal @ SUPERIOR)
+        left = LEFT - up * (LEFT @ up)
+        left /= np.linalg.norm(left)
+        self._axes = np.stack([up, np.cross(up, left), left])
+
+        heights = source.origins @ up
+        order = np.argsort(heights)
+        slabs = group_into_slabs(heights[order], source.extents[order], slab_mm)
+        self._members = [order[slabs == slab] for slab in range(slabs[-1] + 1)]
+        self.slab_heights = np.array([heights[members].mean() for members in self._members])
+        self.slab_mm = np.array([source.extents[members].sum() for members in self._members])
+
+        # In-plane millimeters (back, left) of a source pixel = offset of its slice + (row, column) @ steps.
+        self._steps = np.stack([source.row_step, source.column_step]) @ self._axes[1:].T
+        self._offsets = source.origins @ self._axes[1:].T
+        corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (np.array(source.shape[1:]) - 1)) @ self._steps
+        low, high = corners.min(0) + self._offsets.min(0), corners.max(0) + self._offsets.max(0)
+        self._size = np.ceil((high - low) / pixel_mm).astype(int) + 1
+        self._start = (low + high - (self._size - 1) * pixel_mm) / 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self._members), *self._size.tolist()
+
+    @property
+    def voxel_ml(self) -> np.ndarray:
+        return self.slab_mm * self.pixel_mm**2 / 1000
+
+    @property
+    def source_slices(self) -> list[np.ndarray] | None:
+        """The scan's slices in each slab; None if the scan is not stored as axial slices."""
+        return self._members if self._view.axis == 0 else None
+
+    def to_patient(self, voxels: np.ndarray) -> np.ndarray:
+        """The positions (n, 3) of n voxels of this grid."""
+        in_plane = self._start + voxels[:, 1:] * self.pixel_mm
+        return np.column_stack([self.slab_heights[voxels[:, 0]], in_plane]) @ self._axes
+
+    def values_at(self, array: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """What an array on this grid holds at the voxels nearest to some positions (n, 3)."""
+        along_axes = points @ self._axes.T
+        rows, columns = np.rint((along_axes[:, 1:] - self._start) / self.pixel_mm).clip(0, self._size - 1).astype(int).T
+        return array[nearest(self.slab_heights, along_axes[:, 0]), rows, columns]
+
+    def crop(self, image: np.ndarray, keep: np.ndarray, fill: float) -> np.ndarray:
+        """Shrinks this grid, and ``image`` on it, to a box around the 2D mask ``keep`` that the network can halve."""
+        found = np.argwhere(keep) if keep.any() else np.array([[0, 0], self._size - 1])
+        low, high = found.min(0), found.max(0) + 1
+        size = -((low - high) // SIZE_MULTIPLE) * SIZE_MULTIPLE
+        low -= (size - (high - low)) // 2
+        self._start, self._size = self._start + low * self.pixel_mm, size
+        padded = np.pad(image, [(0, 0), (SIZE_MULTIPLE,) * 2, (SIZE_MULTIPLE,) * 2], constant_values=fill)
+        row, column = low + SIZE_MULTIPLE
+        return np.ascontiguousarray(padded[:, row : row + size[0], column : column + size[1]])
+
+    def focus_on(self, points: np.ndarray) -> None:
+        """Shrinks this grid to the box around some positions (n, 3)."""
+        in_plane = points @ self._axes[1:].T
+        self._start, self._size = in_plane.min(0), np.ceil(np.ptp(in_plane, axis=0) / self.pixel_mm).astype(int) + 1
+
+    def from_scan(
+        self,
+        array: np.ndarray,
+        fill: float = 0,
+        convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        dtype: type = np.float32,
+    ) -> np.ndarray:
+        """Resamples an array of the scan's. ``convert`` maps its values after averaging, before interpolation."""
+        array = self._view.from_stored(array)
+        pool = np.maximum(self.pixel_mm / self._source.pixel_mm + 0.25, 1).astype(int)
+        to_pooled = np.linalg.inv(self._steps) / pool
+        outside = float(convert(np.float32([fill]))[0])
+        result: np.ndarray = np.empty(self.shape, dtype)
+        for slab, members in enumerate(self._members):
+            middle = members[len(members) // 2]
+            mean = torch.from_numpy(self._average(array, members, middle))
+            pooled = convert(F.avg_pool2d(mean[None], pool.tolist(), ceil_mode=True)[0].numpy())
+            first = (self._start - self._offsets[middle]) @ to_pooled - (pool - 1) / (2 * pool)
+            result[slab] = _sample(pooled - outside, first, self.pixel_mm * to_pooled, self.shape[1:]) + outside
+        return result
+
+    def labels_from_scan(self, mask: np.ndarray) -> np.ndarray:
+        """The label nearest to each voxel, on the middle slice of its slab."""
+        mask, to_source = self._view.from_stored(mask), np.linalg.inv(self._steps)
+        result = np.zeros(self.shape, np.uint8)
+        for slab, members in enumerate(self._members):
+            if mask[middle := members[len(members) // 2]].any():
+                first = (self._start - self._offsets[middle]) @ to_source
+                result[slab] = _sample(mask[middle], first, self.pixel_mm * to_source, self.shape[1:], "nearest")
+        return result
+
+    def to_scan(
+        self, array: np.ndarray, mode: str, dtype: type, convert: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """Resamples an array on this grid to the scan's, with 0 outside. ``convert`` maps each resampled slice."""
+        result: np.ndarray = np.zeros(self._source.shape, dtype)
+        for plane, members in zip(array, self._members, strict=True):
+            if not plane.any():
+                continue
+            for index in members:
+                first = (self._offsets[index] - self._start) / self.pixel_mm
+                result[index] = convert(_sample(plane, first, self._steps / self.pixel_mm, result.shape[1:], mode))
+        return self._view.to_stored(result)
+
+    def _average(self, array: np.ndarray, members: np.ndarray, middle: int) -> np.ndarray:
+        """The mean of some slices, lined up on the middle one to the nearest pixel."""
+        shifts = np.rint(self._source.pixel_shifts[members] - self._source.pixel_shifts[middle]).astype(int)
+        weights = (self._source.extents[members] / self._source.extents[members].sum()).astype(np.float32)
+        mean = np.zeros(array.shape[1:], np.float32)
+        for index, shift, weight in zip(members, shifts, weights, strict=True):
+            mean += weight * np.roll(array[index], tuple(shift), axis=(0, 1))
+        return mean
+
+
+def _sample(
+    plane: np.ndarray, first: np.ndarray, steps: np.ndarray, shape: tuple[int, ...], mode: str = "bilinear"
+) -> np.ndarray:
+    """Reads ``plane`` at ``first + (row, column) @ steps`` for each pixel of ``shape``, with 0 outside."""
+    # grid_sample wants (column, row), scaled so that the plane spans -1 to 1.
+    size = np.array(plane.shape)
+    start, down, across = torch.tensor((np.vstack([first + 0.5 - size / 2, steps]) * 2 / size)[:, [1, 0]]).float()
+    grid = (start + torch.arange(shape[0])[:, None, None] * down) + torch.arange(shape[1])[:, None] * across
+    source = torch.from_numpy(np.ascontiguousarray(plane, np.float32))
+    return F.grid_sample(source[None, None], grid[None], mode=mode, align_corners=False)[0, 0].numpy()

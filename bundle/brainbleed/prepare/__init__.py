@@ -1,0 +1,1 @@
+"""Turns a data set into volumes, labels and a datalist."""

@@ -1,0 +1,104 @@
+"""What segmenting one study gives."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from brainbleed import __version__
+from brainbleed.findings import Lesion, round_ml
+from brainbleed.labels import LABEL_NAMES
+from brainbleed.scan import Scan
+
+SCHEMA_VERSION = 1
+DISCLAIMER = "Research software, not a medical device. Not for diagnosis."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Mapping[str, Any]):
+    """The mask and the findings of one study. As a mapping, it is the content of ``result.json``.
+
+    Args:
+        scan: the CT that was read.
+        mask: uint8 labels on the scan's own grid, indexed like ``scan.hu``.
+        probability: the model's score that the scan shows any blood.
+        lesions: the largest first.
+        model: its name, version and checksum.
+        probability_map: computes the probability of blood on the scan's grid.
+    """
+
+    scan: Scan
+    mask: np.ndarray
+    probability: float
+    lesions: list[Lesion]
+    model: dict[str, str]
+    probability_map: Callable[[], np.ndarray]
+
+    @property
+    def hemorrhage(self) -> bool:
+        return bool(self.lesions)
+
+    @property
+    def complete(self) -> bool:
+        """False if something about the scan rules out a confident "no hemorrhage"."""
+        return not self.scan.limitations
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.scan.limitations + self.scan.warnings
+
+    @cached_property
+    def volume_ml(self) -> dict[str, float]:
+        volumes = {
+            name: round_ml(sum(lesion.volume_ml for lesion in self.lesions if lesion.subtype == name))
+            for name in LABEL_NAMES.values()
+        }
+        return {"total": round_ml(sum(volumes.values())), **volumes}
+
+    @property
+    def finding(self) -> str:
+        """The one sentence that every output leads with."""
+        if not self.hemorrhage:
+            return "No hemorrhage found" if self.complete else "None found in the slices given"
+        return f"Hemorrhage found: {format_ml(self.volume_ml['total'])} mL" + (
+            "" if self.complete else " in the slices given"
+        )
+
+    @cached_property
+    def _content(self) -> dict[str, Any]:
+        grid = self.scan.grid
+        geometry = {
+            "slice_spacing_mm": round(float(np.median(grid.extents)), 2),
+            "tilt_degrees": round(grid.tilt_degrees, 1),
+        }
+        return {
+            "schema_version": SCHEMA_VERSION,
+            "finding": self.finding,
+            "hemorrhage": self.hemorrhage,
+            "complete": self.complete,
+            "probability": round(self.probability, 3),
+            "volume_ml": self.volume_ml,
+            "lesions": [asdict(lesion) for lesion in self.lesions],
+            "warnings": self.warnings,
+            "series": {**self.scan.series, **geometry, "sha256": self.scan.checksum()},
+            "model": self.model,
+            "brainbleed_version": __version__,
+        }
+
+    def __getitem__(self, key: str) -> Any:
+        return self._content[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._content)
+
+    def __len__(self) -> int:
+        return len(self._content)
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.finding}>"
+
+
+def format_ml(volume: float) -> str:
+    return "<0.1" if 0 < volume < 0.05 else f"{volume:.1f}"

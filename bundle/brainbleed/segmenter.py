@@ -1,0 +1,60 @@
+"""Runs the stages that ``inference.json`` declares on one scan."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.bundle import ConfigParser
+from monai.inferers import Inferer
+from torch import nn
+
+from brainbleed import bundle_root
+from brainbleed.errors import unwrapped
+from brainbleed.findings import find_lesions
+from brainbleed.midline import find_midline
+from brainbleed.result import Result
+from brainbleed.scan import Scan
+from brainbleed.weights import load_model
+
+
+class Segmenter:
+    """Maps a :class:`Scan` to its :class:`Result`. It writes nothing."""
+
+    def __init__(
+        self,
+        preprocessing: Callable,
+        network: nn.Module,
+        inferer: Inferer,
+        postprocessing: Callable,
+        device: str | torch.device,
+        identity: Mapping[str, str],
+    ) -> None:
+        self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
+        self.network, self.device, self.identity = network.eval(), device, dict(identity)
+
+    def __call__(self, scan: Scan) -> Result:
+        with unwrapped(), torch.inference_mode():
+            data = self.preprocessing({"image": scan})
+            data["pred"] = self.inferer(data["image"][None].to(self.device), self.network)[0]
+            data = self.postprocessing(data)
+        grid, mask = data["model_grid"], data["pred"][0].numpy().T
+        lesions = []
+        if mask.any():
+            confidence_at = partial(grid.values_at, data["confidences"])
+            lesions = find_lesions(scan, mask, find_midline(data["cavity"], grid), confidence_at)
+        probability_map = partial(grid.to_scan, data["probability"], "bilinear", np.float32)
+        return Result(scan, mask, data["scan_probability"], lesions, self.identity, probability_map)
+
+
+def load_segmenter(model: str | Path = "default", device: str | None = None) -> Segmenter:
+    """The pipeline of ``configs/inference.json``, with a shipped model or a weights file."""
+    parser = ConfigParser()
+    parser.read_config(bundle_root() / "configs" / "inference.json")
+    # Objects go into the config as they are; a user's text could be taken for a reference or an expression.
+    parser["trained_model"] = load_model(model)
+    if device:
+        parser["device"] = torch.device(device)
+    with unwrapped():
+        return parser.get_parsed_content("segmenter")

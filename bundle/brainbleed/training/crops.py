@@ -1,0 +1,163 @@
+"""Draws training crops: around blood, around the model's own mistakes, and anywhere in the head."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ignite.distributed as idist
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from monai.transforms import Compose
+from torch.nn import functional as F
+from torch.utils.data import Dataset, DistributedSampler
+
+from brainbleed.errors import InputError
+from brainbleed.intensity import compand
+from brainbleed.scan import AIR_HU
+from brainbleed.training.cache import BLOOD, DEPTH, IMAGE, SUBTYPE, cache_cases
+from brainbleed.transforms import ToModelGridd
+
+AIR = float(compand(np.float32([AIR_HU]))[0])
+
+
+class CropDataset(Dataset):
+    """Randomly rotated, scaled and mirrored crops of three neighboring slabs. Index and seed fix each crop.
+
+    A sample has ``image`` and ``depth`` (3, rows, columns), ``label`` (2, rows, columns) with the middle slab's share
+    of blood and its subtype, and ``place`` (scan, slab, row, column). It then goes through ``transform``.
+
+    Args:
+        data: the cases, each with the path of an ``image`` and a ``label``.
+        validation_data: cases that are only checked, so that a bad one is found before the first step.
+        to_model_grid: the preprocessing, whose results are kept in ``cache_dir``.
+        cache_dir: a folder for the preprocessed scans.
+        transform: applied to each crop.
+        size: a crop's side in pixels.
+        blood_share: the share of crops centered near real blood.
+        mistake_share: the share that repeats a recent false positive.
+        rotation_degrees: the greatest rotation.
+        scale: the range of the zoom.
+        seed: of the random draws.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Mapping[str, Any]],
+        to_model_grid: ToModelGridd,
+        cache_dir: str | Path,
+        transform: Compose,
+        validation_data: Sequence[Mapping[str, Any]] = (),
+        size: int = 96,
+        blood_share: float = 0.4,
+        mistake_share: float = 0.15,
+        rotation_degrees: float = 30.0,
+        scale: Sequence[float] = (0.8, 1.25),
+        seed: int = 0,
+    ) -> None:
+        self.data, self.transform, self.size, self.seed = data, transform, size, seed
+        self.blood_share, self.mistake_share = blood_share, mistake_share
+        self.rotation_degrees, self.scale = rotation_degrees, scale
+        self.files = cache_cases([*data, *validation_data], to_model_grid, Path(cache_dir))[: len(data)]
+        slabs, blood_weights, head_weights = [], [], []
+        for number, file in enumerate(self.files):
+            scan = np.load(file)
+            has_blood = (scan[:, BLOOD] > 0.25).any((1, 2))
+            slabs += [(number, slab) for slab in range(len(scan))]
+            # A patient with many bloody slabs counts by the root of their number.
+            blood_weights.append(has_blood / np.sqrt(max(has_blood.sum(), 1)))
+            head_weights.append(np.where((scan[:, DEPTH] > 0).any((1, 2)), 1, 0.4))
+        if not any(weights.any() for weights in blood_weights):
+            self.blood_share = 0
+        if not slabs:
+            raise InputError("there are no cases to train on")
+        self._slabs = slabs
+        self._blood_weights = np.cumsum(np.concatenate(blood_weights))
+        self._head_weights = np.cumsum(np.concatenate(head_weights))
+        # Places of recent false positives; a scan of -1 marks a free row. Loader workers see updates.
+        self.mistakes = torch.full((256, 4), -1).share_memory_()
+
+    def __len__(self) -> int:
+        return len(self._slabs)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        rng = np.random.default_rng([self.seed, index])
+        place = self._draw_place(rng)
+        sample = {**self._cut(place, rng), "place": torch.tensor(place)}
+        self.transform.set_random_state(int(rng.integers(2**32)))
+        sample = self.transform(sample)
+        return {key: sample[key] for key in ("image", "label", "place")}
+
+    def _draw_place(self, rng: np.random.Generator) -> list[int]:
+        draw = rng.random()
+        remembered = self.mistakes[self.mistakes[:, 0] >= 0]
+        if draw > 1 - self.mistake_share and len(remembered):
+            return remembered[rng.integers(len(remembered))].tolist()
+        on_blood = draw < self.blood_share
+        weights = self._blood_weights if on_blood else self._head_weights
+        number, slab = self._slabs[np.searchsorted(weights, rng.random() * weights[-1], side="right")]
+        planes = np.load(self.files[number], mmap_mode="r")[slab]
+        allowed = planes[BLOOD] > 0.25 if on_blood else planes[IMAGE] > 0
+        candidates = np.flatnonzero(allowed) if allowed.any() else np.arange(allowed.size)
+        center = np.array(np.unravel_index(rng.choice(candidates), allowed.shape))
+        center += rng.integers(-self.size // 3, self.size // 3 + 1, 2) * on_blood
+        return [number, slab, *center.tolist()]
+
+    def _cut(self, place: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        number, slab, row, column = place
+        scan = np.load(self.files[number], mmap_mode="r")
+        planes = torch.from_numpy(scan[np.clip([slab - 1, slab, slab + 1], 0, len(scan) - 1)]).float()
+        angle = np.radians(rng.uniform(-1, 1) * self.rotation_degrees)
+        zoom = np.exp(rng.uniform(*np.log(self.scale)))
+        sides = zoom * self.size * np.exp(rng.uniform(-0.06, 0.06, 2)) * [rng.choice([-1, 1]), 1]
+        rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        extent = np.array(planes.shape[:1:-1])
+        center = 2 * (np.array([column, row]) + rng.uniform(-6, 6, 2)) - extent
+        theta = torch.from_numpy(np.column_stack([rotation * sides, center]) / extent[:, None]).float()
+        grid = F.affine_grid(theta[None], [1, 1, self.size, self.size], align_corners=False)
+
+        def sample(channels: torch.Tensor, mode: str) -> np.ndarray:
+            return F.grid_sample(channels[None], grid, mode=mode, align_corners=False)[0].numpy()
+
+        label = [sample(planes[1:2, BLOOD], "bilinear"), sample(planes[1:2, SUBTYPE], "nearest")]
+        return {
+            "image": sample(planes[:, IMAGE] - AIR, "bicubic") + AIR,
+            "depth": sample(planes[:, DEPTH], "bilinear") / float(zoom),
+            "label": np.concatenate(label),
+        }
+
+
+class EpochSampler(DistributedSampler):
+    """Numbers the crops on through the epochs and across ranks, so none repeats and a resumed run draws the same."""
+
+    def __init__(self, crops_per_epoch: int) -> None:
+        self.num_samples, self.epoch = crops_per_epoch, 0
+        self.rank, self.num_replicas = idist.get_rank(), idist.get_world_size()
+
+    def __iter__(self) -> Iterator[int]:
+        first = (self.epoch * self.num_replicas + self.rank) * self.num_samples
+        yield from range(first, first + self.num_samples)
+
+
+class MistakeMiner:
+    """A trainer's handler that tells the data set where the network has just marked blood that is not there."""
+
+    def __init__(self, dataset: CropDataset, min_pixels: int = 6) -> None:
+        self.mistakes, self.min_pixels = dataset.mistakes, min_pixels
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, engine: Any) -> None:
+        output = engine.state.output
+        near_blood = F.max_pool2d(F.max_pool2d(output["label"][:, 0], 4), 5, 1, 2) > 0
+        marked = F.avg_pool2d((output["pred"][:, 0].detach() > 0).float(), 4, divisor_override=1)
+        is_wrong = (marked * ~near_blood).sum((1, 2)).cpu() >= self.min_pixels
+        places = engine.state.batch["place"][is_wrong]
+        self.mistakes.copy_(torch.cat([places, self.mistakes])[: len(self.mistakes)])
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        return {"mistakes": self.mistakes}
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
+        self.mistakes.copy_(state["mistakes"])

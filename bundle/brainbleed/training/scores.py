@@ -1,0 +1,136 @@
+"""Scores masks against labels, on whole scans at their own resolution."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from ignite.metrics import Metric
+from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance, compute_roc_auc
+
+from brainbleed.files import write_json
+from brainbleed.labels import SUBTYPES
+from brainbleed.readers.volume_file import volume_stem
+from brainbleed.writers.tables import write_csv
+
+
+def whole_scan_batch(sample: Mapping[str, Any], device: torch.device, non_blocking: bool = False) -> tuple:
+    """An evaluator's ``prepare_batch`` for samples that come one by one, uncollated."""
+    return sample["image"][None].to(device, non_blocking=non_blocking), sample["label"]
+
+
+class CaseScores(Metric):
+    """An evaluator's metric: :func:`summarize` of one row of scores for each scan."""
+
+    required_output_keys = None
+
+    def __init__(self, surface_distances: bool = False) -> None:
+        self.surface_distances = surface_distances
+        super().__init__()
+
+    def reset(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+
+    def iteration_completed(self, engine: Any) -> None:
+        self.update(engine.state.batch | engine.state.output)
+
+    def update(self, sample: Mapping[str, Any]) -> None:
+        grid, mask, label = sample["scan"].grid, sample["pred"][0].numpy().T, sample["label"]
+        true_ml, found_ml = grid.volume_ml(label), grid.volume_ml(mask)
+        shared_ml = grid.volume_ml(np.logical_and(mask, label))
+        row = {
+            "case": volume_stem(Path(sample["path"])),
+            "dice": 2 * shared_ml / (true_ml + found_ml) if true_ml else math.nan,
+            "true_ml": true_ml,
+            "predicted_ml": found_ml,
+            "volume_error_ml": found_ml - true_ml,
+            "probability": sample["scan_probability"],
+            "true_subtype": _main_subtype(label),
+            "predicted_subtype": _main_subtype(mask),
+            "hausdorff95_mm": math.nan,
+            "mean_surface_distance_mm": math.nan,
+        }
+        if self.surface_distances and true_ml and found_ml:
+            pair = [torch.from_numpy(array > 0)[None, None] for array in (mask, label)]
+            spacing = [float(grid.extents.mean()), *grid.pixel_mm.tolist()]
+            options: dict[str, Any] = {"include_background": True, "spacing": spacing}
+            row["hausdorff95_mm"] = compute_hausdorff_distance(*pair, percentile=95, **options).item()
+            row["mean_surface_distance_mm"] = compute_average_surface_distance(*pair, symmetric=True, **options).item()
+        self.rows.append(row)
+
+    def compute(self) -> dict[str, float]:
+        return summarize(self.rows)
+
+
+def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """Overall figures. Dice and distances are means over the scans with blood. What cannot be told is NaN."""
+    bleeds, normals = [row for row in rows if row["true_ml"]], [row for row in rows if not row["true_ml"]]
+    typed = [row for row in bleeds if row["true_subtype"]]
+    auc = math.nan
+    if bleeds and normals:
+        truth = torch.tensor([row["true_ml"] > 0 for row in rows])
+        auc = float(np.asarray(compute_roc_auc(torch.tensor([row["probability"] for row in rows]), truth)))
+    return {
+        "scans": len(rows),
+        "scans_with_blood": len(bleeds),
+        "mean_dice": _mean([row["dice"] for row in bleeds]),
+        "hausdorff95_mm": _mean([row["hausdorff95_mm"] for row in bleeds]),
+        "mean_surface_distance_mm": _mean([row["mean_surface_distance_mm"] for row in bleeds]),
+        "absolute_volume_error_ml": _mean([abs(row["volume_error_ml"]) for row in bleeds]),
+        "volume_icc": _intraclass_correlation(np.array([[row["true_ml"], row["predicted_ml"]] for row in bleeds])),
+        "sensitivity": _mean([row["predicted_ml"] > 0 for row in bleeds]),
+        "specificity": _mean([row["predicted_ml"] == 0 for row in normals]),
+        "auc": auc,
+        "main_subtype_accuracy": _mean([row["true_subtype"] == row["predicted_subtype"] for row in typed]),
+    }
+
+
+class ScoreWriter:
+    """An evaluator's handler that writes ``cases.csv`` and ``metrics.json``."""
+
+    def __init__(self, scores: CaseScores, output_dir: str | Path) -> None:
+        self.scores, self.folder = scores, Path(output_dir)
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
+
+    def _write(self) -> None:
+        write_scores(self.folder, self.scores.rows)
+        for name, value in summarize(self.scores.rows).items():
+            print(f"{name:>26}  {value:.3g}")
+        print(f"Written to {self.folder}")
+
+
+def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    write_csv(folder / "cases.csv", [_rounded(row) for row in rows], list(rows[0]))
+    write_json(folder / "metrics.json", _rounded(summarize(rows)))
+
+
+def _rounded(row: Mapping[str, Any]) -> dict[str, Any]:
+    numbers = {
+        key: round(value, 4) if math.isfinite(value) else None for key, value in row.items() if isinstance(value, float)
+    }
+    return {**row, **numbers}
+
+
+def _main_subtype(mask: np.ndarray) -> str:
+    counts = np.bincount(mask[mask > 0], minlength=max(SUBTYPES) + 1)[list(SUBTYPES)]
+    return list(SUBTYPES.values())[counts.argmax()] if counts.any() else ""
+
+
+def _mean(values: Sequence[float]) -> float:
+    finite = [value for value in values if math.isfinite(value)]
+    return sum(finite) / len(finite) if finite else math.nan
+
+
+def _intraclass_correlation(pairs: np.ndarray) -> float:
+    """ICC(2,1), absolute agreement, of two ratings (n, 2)."""
+    if len(pairs) < 2:
+        return math.nan
+    differences = pairs[:, 0] - pairs[:, 1]
+    between, error = 2 * pairs.mean(1).var(ddof=1), differences.var(ddof=1) / 2
+    total = between + error + differences.mean() ** 2 - 2 * error / len(pairs)
+    return float((between - error) / total) if total else math.nan

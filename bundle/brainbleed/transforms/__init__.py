@@ -1,0 +1,17 @@
+"""MONAI dictionary transforms for head CT."""
+
+from brainbleed.transforms.lesions import FindLesionsd, ToScanGridd
+from brainbleed.transforms.loading import LoadScand
+from brainbleed.transforms.preprocessing import StackWindowsd, ToModelGridd
+from brainbleed.transforms.scanner import RandScannerd
+from brainbleed.transforms.synthetic import RandSyntheticBleedd
+
+__all__ = [
+    "FindLesionsd",
+    "LoadScand",
+    "RandScannerd",
+    "RandSyntheticBleedd",
+    "StackWindowsd",
+    "ToModelGridd",
+    "ToScanGridd",
+]

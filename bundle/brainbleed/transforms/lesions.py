@@ -1,0 +1,88 @@
+"""From the network's logits to a mask on the scan's own grid."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from scipy import ndimage
+
+from brainbleed.errors import InputError
+from brainbleed.labels import UNSPECIFIED
+
+TOUCHING = np.ones((3, 3, 3), bool)
+
+
+class FindLesionsd(Transform):
+    """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
+
+    A candidate is a connected region above ``outline``. Its confidence is the mean probability of its most probable
+    ``core_ml``, with zeros making up what a smaller one lacks. It is kept if that reaches ``confidence``. Its voxels
+    vote on the subtype; a part keeps another subtype only if it is at least ``part_ml`` and a fifth of the lesion.
+
+    Adds, on the model grid, ``probability`` of blood and ``subtypes``, the label of each kept lesion, and
+    ``confidences`` in and next to each candidate; and
+    ``scan_probability``, the greatest confidence of any candidate.
+    """
+
+    def __init__(self, outline: float, confidence: float, core_ml: float, part_ml: float) -> None:
+        self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        logits = data["pred"].as_subclass(torch.Tensor).detach().float().cpu()
+        logits = logits.reshape(logits.shape[-4:])  # A batch of one may come as it is.
+        probability = logits[0].sigmoid().numpy()
+        if not np.isfinite(probability).all():
+            raise InputError("the model's output is not finite, so its weights are unusable")
+        candidates, _ = ndimage.label(probability > self.outline, TOUCHING)
+        subtypes = np.zeros(probability.shape, np.uint8)
+        confidences = np.zeros(probability.shape, np.float32)
+        for number, box in enumerate(ndimage.find_objects(candidates), 1):
+            inside = candidates[box] == number
+            voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[box[0], None, None], inside.shape)
+            confidence = self._confidence(probability[box][inside], voxel_ml[inside])
+            confidences[box][inside] = confidence
+            if confidence >= self.confidence:
+                subtypes[box][inside] = self._vote(logits[(slice(1, None), *box)], inside, voxel_ml)[inside]
+        return {
+            **data,
+            "probability": probability,
+            "subtypes": subtypes,
+            "confidences": ndimage.maximum_filter(confidences, (1, 3, 3)),
+            "outline": self.outline,
+            "scan_probability": float(confidences.max()),
+        }
+
+    def _confidence(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
+        order = np.argsort(-probabilities)
+        share = np.diff(np.minimum(np.cumsum(voxel_ml[order]), self.core_ml), prepend=0) / self.core_ml
+        return float(probabilities[order] @ share)
+
+    def _vote(self, logits: torch.Tensor, inside: np.ndarray, voxel_ml: np.ndarray) -> np.ndarray:
+        if len(logits) == 0:
+            return np.full(inside.shape, UNSPECIFIED)
+        votes = logits.softmax(0).numpy() * inside
+        overall = votes.sum((1, 2, 3)).argmax()
+        local = ndimage.gaussian_filter(votes, (0, 0.7, 4, 4), mode="constant").argmax(0)
+        labels = np.full(inside.shape, overall + 1)
+        smallest = min(max(self.part_ml, 0.2 * voxel_ml[inside].sum()), 5 * self.part_ml)
+        for subtype in set(np.unique(local[inside])) - {overall}:
+            parts, _ = ndimage.label(inside & (local == subtype), TOUCHING)
+            is_large = np.bincount(parts.ravel(), voxel_ml.ravel()) >= smallest
+            labels[is_large[parts] & (parts > 0)] = subtype + 1
+        return labels
+
+
+class ToScanGridd(Transform):
+    """Replaces ``pred`` by the mask on the scan's own grid, as (1, columns, rows, slices), which is NIfTI's order.
+
+    The outline is drawn on the interpolated probability, so it is smooth at the scan's resolution.
+    """
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        grid = data["model_grid"]
+        nearby = np.where(data["subtypes"] > 0, data["subtypes"], ndimage.maximum_filter(data["subtypes"], (1, 3, 3)))
+        mask = grid.to_scan(nearby, "nearest", np.uint8)
+        mask *= grid.to_scan(data["probability"] * (nearby > 0), "bilinear", bool, lambda p: p > data["outline"])
+        return {**data, "pred": torch.from_numpy(mask.T[None])}

@@ -1,0 +1,60 @@
+"""Makes a training crop look as if another scanner had taken it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from monai.transforms import RandomizableTransform
+from scipy import ndimage
+
+from brainbleed.intensity import BRAIN_HU, LINEAR_HU, compand, expand
+from brainbleed.transforms.noise import ct_noise, smooth_field
+
+
+class RandScannerd(RandomizableTransform):
+    """Varies the contrast, offset, sharpness, noise and beam hardening of ``image`` (slabs, rows, columns).
+
+    It needs ``depth``, the distance below the skull in millimeters.
+
+    Args:
+        prob: the chance of each of the partial volume, sharpness, noise and beam hardening changes.
+        gain: the range of the factor on soft tissue's difference from brain.
+        offset_hu: the spread of the offset, which also drifts across the crop.
+        noise_hu: the strongest added noise.
+        rim_hu: the strongest brightening under the skull.
+        partial_volume: the greatest share of a neighboring slab that is mixed in.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.4,
+        gain: Sequence[float] = (0.85, 1.2),
+        offset_hu: float = 2.0,
+        noise_hu: float = 5.0,
+        rim_hu: float = 22.0,
+        partial_volume: float = 0.05,
+    ) -> None:
+        super().__init__(prob)
+        self.gain, self.offset_hu, self.noise_hu, self.rim_hu = gain, offset_hu, noise_hu, rim_hu
+        self.partial_volume = partial_volume
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image, depth, rng = data["image"], data["depth"], self.R
+        if rng.rand() < self.prob:
+            # A little of the bone in the next slab is enough to make brain as bright as blood.
+            hu, share = expand(image), float(np.exp(rng.uniform(np.log(0.005), np.log(self.partial_volume))))
+            neighbors = ndimage.uniform_filter(
+                hu[np.clip(np.arange(len(hu)) + rng.choice([-1, 1]), 0, len(hu) - 1)], (1, 5, 5)
+            )
+            image = compand(hu + share * (neighbors - hu))
+        if rng.rand() < self.prob:
+            image = image + rng.uniform(-0.6, 1) * (ndimage.gaussian_filter(image, (0, 0.7, 0.7), truncate=2) - image)
+        drift = smooth_field(rng, image.shape, 60)
+        change = (rng.uniform(*self.gain) - 1) * (image - BRAIN_HU) + self.offset_hu * (rng.randn() + 0.5 * drift)
+        if rng.rand() < self.prob:
+            change += rng.uniform(0, self.noise_hu) * ct_noise(rng, image.shape)
+        if rng.rand() < self.prob:
+            change += rng.uniform(0, self.rim_hu) * np.exp(-depth / rng.uniform(1.5, 9)) * np.minimum(depth, 1)
+        # Air and bone are companded, so the change fades out toward them.
+        softness = np.clip(np.minimum(image - LINEAR_HU[0], LINEAR_HU[1] - image) / 20 + 0.5, 0, 1)
+        return {**data, "image": image + softness * change}

@@ -1,0 +1,109 @@
+"""Weights files, and the description that is stored beside each."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from brainbleed import bundle_root
+from brainbleed.errors import InputError, first_line, naming
+from brainbleed.files import atomic, write_json
+from brainbleed.networks import build_network
+
+FORMAT_VERSION = 1
+DESCRIPTION_FIELDS = {
+    "name": (),
+    "version": (),
+    "architecture": ("class",),
+    "preprocessing": ("pixel_mm", "slab_mm", "windows"),
+    "thresholds": ("outline", "confidence", "core_ml", "part_ml"),
+}
+# The default model is a CSR-SAM.
+SHIPPED_MODELS = {"default": "model.pt", "csr-sam": "model.pt"}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A weights file with all that is needed to run it."""
+
+    path: Path
+    description: dict[str, Any]
+    state: dict[str, torch.Tensor]
+    sha256: str
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"name": self.description["name"], "version": self.description["version"], "sha256": self.sha256}
+
+    def load_into(self, network: nn.Module) -> nn.Module:
+        """Loads the weights strictly: every tensor must be there, with the right shape."""
+        wanted = {name: tensor.shape for name, tensor in network.state_dict().items()}
+        given = {name: tensor.shape for name, tensor in self.state.items()}
+        if wrong := [name for name in wanted | given if wanted.get(name) != given.get(name)]:
+            raise InputError(
+                f"{self.path}: the weights do not fit the network: {len(wrong)} tensors are missing, extra or of "
+                f"another shape, such as {wrong[0]}"
+            )
+        network.load_state_dict(self.state, strict=True)
+        return network
+
+    def network(self) -> nn.Module:
+        """The trained network, in eval mode."""
+        with naming(self.path.with_suffix(".json")):
+            network = build_network(self.description["architecture"])
+        return self.load_into(network).eval()
+
+
+def load_model(name_or_file: str | Path = "default") -> Model:
+    """Opens a shipped model by name, or a ``.pt`` file that has its ``.json`` beside it."""
+    is_shipped = name_or_file in SHIPPED_MODELS
+    path = bundle_root() / "models" / SHIPPED_MODELS[str(name_or_file)] if is_shipped else Path(name_or_file)
+    with naming(path):
+        if path.is_dir():
+            raise InputError(f"this is a folder; give the weights file in it, such as {path / 'model.pt'}")
+        if not path.is_file():
+            raise InputError(f"no such weights file; give a .pt file or one of {', '.join(SHIPPED_MODELS)}")
+        state = load_tensors(path)
+        if not isinstance(state, Mapping) or not all(isinstance(value, torch.Tensor) for value in state.values()):
+            raise InputError("it is not a flat state dict; give the model.pt that training wrote")
+        if not all(tensor.isfinite().all() for tensor in state.values()):
+            raise InputError("some of its weights are not finite numbers")
+        description = _read_description(path.with_suffix(".json"))
+    return Model(path, description, dict(state), hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def load_tensors(path: Path) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # torch raises many kinds, with advice to load unsafely that we do not pass on.
+        raise InputError("it is truncated, or not a PyTorch file of tensors such as the model.pt of training") from None
+
+
+def save_model(path: Path, network: nn.Module, description: Mapping[str, Any]) -> None:
+    write_json(path.with_suffix(".json"), {"format_version": FORMAT_VERSION, **description})
+    with atomic(path) as staged:
+        torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, staged)
+
+
+def _read_description(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path.name} is missing beside it; training writes the two files, and they belong together")
+    try:
+        description = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path.name} is not valid JSON ({first_line(error)})") from None
+    version = description.get("format_version") if isinstance(description, dict) else None
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path.name} has format version {version}, and this brainbleed reads {FORMAT_VERSION}")
+    for section, fields in DESCRIPTION_FIELDS.items():
+        content = description.get(section)
+        if content is None or (fields and not (isinstance(content, dict) and set(fields) <= set(content))):
+            raise InputError(f"{path.name} lacks all or part of {section!r}")
+    return description

@@ -1,0 +1,41 @@
+"""Writes the mask, and what goes with it, as NIfTI."""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from brainbleed.orthogonal_grid import OrthogonalGrid
+from brainbleed.readers.volume_file import nifti_header
+from brainbleed.result import Result
+from brainbleed.scan import AIR_HU
+
+
+def write_niftis(folder: Path, result: Result, probabilities: bool) -> None:
+    """NIfTI input keeps its grid. DICOM goes, with its image, on a grid that NIfTI can hold and ITK can read."""
+    scan = result.scan
+    if scan.nifti_header is not None:
+        save_nifti(folder / "mask.nii.gz", result.mask, scan.nifti_header)
+        if probabilities:
+            save_nifti(folder / "probability.nii.gz", result.probability_map(), scan.nifti_header)
+        return
+    output = OrthogonalGrid(scan.grid)
+    header = nifti_header(output.grid)
+    save_nifti(folder / "mask.nii.gz", output.resample_mask(result.mask), header)
+    save_nifti(folder / "image.nii.gz", output.resample(scan.hu, AIR_HU), header)
+    if probabilities:
+        save_nifti(folder / "probability.nii.gz", output.resample(result.probability_map(), 0), header)
+
+
+def save_nifti(path: Path, array: np.ndarray, like: Any) -> None:
+    """Saves (slice, row, column) with the geometry of the header ``like``, and none of its text or scaling."""
+    kind: Any = nibabel.Nifti2Image if isinstance(like, nibabel.Nifti2Header) else nibabel.Nifti1Image
+    header = kind.header_class()
+    header.set_data_shape(array.T.shape)
+    header.set_data_dtype(array.dtype)
+    forms = [key for key in like if key.startswith(("qform", "sform", "quatern", "qoffset", "srow"))]
+    for key in (*forms, "xyzt_units"):
+        header[key] = like[key]
+    header["pixdim"][:4] = like["pixdim"][:4]
+    nibabel.save(kind(array.T, None, header), path)

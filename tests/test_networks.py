@@ -1,0 +1,77 @@
+import math
+
+import pytest
+import torch
+
+from brainbleed import InputError
+from brainbleed.losses import BloodSubtypeLoss
+from brainbleed.networks import CSRBlock, CSRSAMUNet, SpatialAttention, build_network
+from brainbleed.training import Muon
+
+SMALL = {"in_channels": 2, "out_channels": 3, "channels": [8, 16, 24]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stem_stride": 2},
+        {"pre_activation": True},
+        {"squeeze_excitation": False},
+        {"residual": False},
+        {"spatial_attention": False},
+    ],
+)
+def test_every_parameter_gets_a_gradient(options):
+    network = CSRSAMUNet(**SMALL, num_classes=2, **options)
+    logits, classes = network.segment_and_classify(torch.randn(2, 2, 16, 24))
+    assert logits.shape == (2, 3, 16, 24) and classes.shape == (2, 2)
+    (logits.square().sum() + classes.square().sum()).backward()
+    assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
+
+
+def test_defaults_give_the_papers_size():
+    with torch.device("meta"):
+        assert sum(weight.numel() for weight in CSRSAMUNet().parameters()) > 30e6
+
+
+def test_size_that_cannot_be_halved_says_what_to_pad_to():
+    with pytest.raises(ValueError, match="multiple of 4"):
+        CSRSAMUNet(**SMALL)(torch.zeros(1, 2, 18, 16))
+
+
+def test_spatial_attention_by_hand():
+    attention = SpatialAttention(1)
+    attention.load_state_dict({"conv.weight": torch.tensor([1.0, -2.0]).view(1, 2, 1, 1), "conv.bias": torch.zeros(1)})
+    weight = 1 / (1 + math.exp(-(3 - 2 * 2)))  # The maximum is 3 and the mean 2.
+    assert attention(torch.tensor([1.0, 3.0]).view(1, 2, 1, 1)).flatten().tolist() == pytest.approx(
+        [weight, 3 * weight]
+    )
+
+
+def test_csr_block_with_silent_convolutions_is_its_shortcut():
+    block, x = CSRBlock(4, 4).eval(), torch.randn(1, 4, 5, 5)
+    torch.nn.init.zeros_(block.convs[-1][0].weight)
+    assert torch.equal(block(x), x)
+
+
+@pytest.mark.parametrize("name", ["os.system", "brainbleed.networks.build_network", "Nothing"])
+def test_a_description_can_name_only_a_network(name):
+    with pytest.raises(InputError, match="is not a network"):
+        build_network({"class": name})
+
+
+@pytest.mark.parametrize(("label", "trains_subtype"), [(2, True), (6, False)])
+def test_unspecified_blood_trains_only_the_first_logit(label, trains_subtype):
+    logits = torch.zeros(1, 6, 4, 4, requires_grad=True)
+    BloodSubtypeLoss()(logits, torch.stack([torch.ones(1, 4, 4), torch.full((1, 4, 4), label)], 1)).backward()
+    assert (logits.grad[:, 0] < 0).all()
+    assert bool(logits.grad[:, 1:].any()) == bool((logits.grad[:, 2] < 0).all()) == trains_subtype
+
+
+def test_muon_makes_an_update_nearly_orthogonal():
+    weight = torch.nn.Parameter(torch.zeros(8, 4, 3, 3))
+    weight.grad = torch.randn(8, 4, 3, 3) * torch.logspace(-1, 0, 8).view(8, 1, 1, 1)
+    Muon([weight], lr=1).step()
+    singular_values = torch.linalg.svdvals(weight.detach().flatten(1))
+    assert singular_values.max() / singular_values.min() < 2

@@ -1,0 +1,68 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+from brainbleed.labels import INTRAPARENCHYMAL, LABEL_COLORS
+from brainbleed.writers.pictures import SliceViews
+from dicom_files import write_series
+from helpers import clot_phantom, needs_program, stack_grid, write_nifti
+
+MARKUP = "<img src=x onerror=alert(1)></script>"
+IDENTIFIERS = ["Phantom", "Generated", "PH-774411", "19700203", "20240506", "ACC9955"]
+
+
+@pytest.fixture
+def folder(segment, tmp_path, out):
+    write_series(clot_phantom(stack_grid(tilt=12)), tmp_path / "scan", SeriesDescription=f"{MARKUP} PH-774411 20240506")
+    assert segment(tmp_path / "scan", write_nifti(tmp_path / "other.nii"), "--report").status == 0
+    return out / "scan"
+
+
+@needs_program("chromium")
+def test_the_page_in_a_browser(folder):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        events = []
+        page.on("request", lambda request: events.append(request.url))
+        page.on("pageerror", events.append)
+        page.goto((folder / "report.html").as_uri())
+        assert page.inner_text("h1").startswith("Hemorrhage found: ")
+        assert MARKUP in page.inner_text("dl") and "hydrocephalus and fracture" in page.inner_text("dl")
+
+        page.click("[data-slice]")
+        assert page.is_visible("#overlay")
+        with_outlines = page.locator("#stage").screenshot()
+        page.uncheck("#outlines")
+        assert page.locator("#stage").screenshot() != with_outlines and page.is_hidden("#overlay")
+
+        number, picture = int(page.input_value("#position")) + 1, page.get_attribute("#scan", "src")
+        page.hover("#stage")
+        page.mouse.wheel(0, 100)
+        page.wait_for_selector(f"#caption:text-is('Slice {number + 1} of 31')")
+        assert page.get_attribute("#scan", "src") != picture
+
+        page.emulate_media(media="print")
+        assert page.is_hidden("#viewer") and page.is_visible(".key")
+        assert [event for event in events if not str(event).startswith("data:")] == [page.url]
+
+
+def test_no_name_id_or_date_is_in_the_page_json_or_csv(folder):
+    for path in (folder / "report.html", folder / "result.json", folder.parent / "summary.csv"):
+        assert [word for word in IDENTIFIERS if word in path.read_text()] == []
+
+
+def test_key_image_shows_the_outline(folder):
+    assert (np.asarray(Image.open(folder / "key_image.png")) == LABEL_COLORS[INTRAPARENCHYMAL]).all(-1).sum() > 500
+
+
+@pytest.mark.parametrize(
+    "turn", [np.eye(3), np.diag([-1.0, 1, -1]), np.eye(3)[[1, 2, 0]]], ids=["usual", "feet first", "sideways"]
+)
+def test_the_patients_left_is_on_the_pictures_right(turn, threshold_segmenter):
+    views = SliceViews(threshold_segmenter(clot_phantom(stack_grid(np.arange(-100, 101, 4), rotation=turn))))
+    blood = views.labels > 0
+    assert np.argwhere(blood)[:, 2].min() > views.gray.shape[2] / 2
+    assert views.gray[blood].mean() > 170

@@ -1,0 +1,151 @@
+"""Training, evaluation and inference through ``monai.bundle run``."""
+
+import csv
+import json
+import subprocess
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+from monai.bundle import run
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import brainbleed
+from brainbleed.errors import unwrapped
+from brainbleed.prepare.dataset import prepare
+from brainbleed.training.scores import summarize
+from dicom_files import write_series
+from helpers import ROOT, bundle_command, read_result, run_bundle, small_phantom, wait_for, write_nifti, write_pairs
+
+SHORT = {"epochs": 4, "steps_per_epoch": 4, "batch_size": 4, "crop_size": 64, "val_interval": 2}
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    """Two training and two validation cases, one of each without a bleed."""
+    folder = tmp_path_factory.mktemp("dataset")
+    prepare(write_pairs(folder / "source", 4), folder / "prepared", label_map="1=intraparenchymal", folds=2)
+    return folder / "prepared"
+
+
+def training_arguments(dataset, output):
+    options = SHORT | {"dataset_dir": dataset, "output_dir": output, "config_file": ROOT / "configs/train.json"}
+    return ["run", "training", *(text for name, value in options.items() for text in (f"--{name}", value))]
+
+
+def run_here(config, **overrides):
+    with unwrapped():
+        run(
+            config_file=str(ROOT / "configs" / config),
+            logging_file=False,
+            **{k: v if isinstance(v, int | float | list) else str(v) for k, v in overrides.items()},
+        )
+
+
+@pytest.fixture(scope="module")
+def trained(dataset, tmp_path_factory):
+    output = tmp_path_factory.mktemp("trained")
+    finished = run_bundle(*training_arguments(dataset, output), cwd=output)
+    assert finished.returncode == 0, finished.stderr
+    assert "Epoch 4/4" in finished.stdout and " left" in finished.stdout
+    return output
+
+
+def test_a_checkpoint_segments(trained, command, tmp_path, out):
+    assert len([torch.load(path, weights_only=True) for path in trained.glob("*.pt")]) == 3
+    assert command("segment", write_nifti(tmp_path / "ct.nii"), "--model", trained / "model.pt", "-o", out).status == 0
+    assert read_result(out / "ct")["model"]["sha256"] != brainbleed.segment(tmp_path / "ct.nii").model["sha256"]
+
+
+def test_curves_reach_tensorboard(trained):
+    curves = EventAccumulator(str(trained)).Reload()
+    assert len(curves.Scalars("train_loss")) == 4 and all(
+        np.isfinite(point.value) for point in curves.Scalars("train_loss")
+    )
+    assert [point.step for point in curves.Scalars("val_mean_dice")] == [2, 4]
+
+
+def test_a_killed_run_resumes_to_the_same_weights(trained, dataset, out):
+    with subprocess.Popen(
+        bundle_command(*training_arguments(dataset, out)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        wait_for(lambda: (out / "checkpoint.pt").exists() and torch.load(out / "checkpoint.pt")["epoch"] > 0)
+        process.kill()
+    assert "Resuming after epoch" in run_bundle(*training_arguments(dataset, out)).stdout
+    torch.testing.assert_close(torch.load(out / "model_last.pt"), torch.load(trained / "model_last.pt"))
+
+
+@pytest.mark.parametrize(("changes", "cause"), [({}, "is finished"), ({"seed": 1}, "other data or settings")])
+def test_another_run_does_not_overwrite_a_model(changes, cause, trained, dataset):
+    with pytest.raises(brainbleed.InputError, match=cause):
+        run_here("train.json", dataset_dir=dataset, output_dir=trained, **SHORT | changes)
+
+
+def test_training_never_writes_over_the_shipped_weights(dataset, out):
+    with pytest.raises(brainbleed.InputError, match="shipped weights"):
+        run_here("train.json", dataset_dir=dataset, output_dir=ROOT / "models", cache_dir=out)
+
+
+def test_fine_tuning_on_a_short_scan_with_crops_larger_than_it(tmp_path, out):
+    scan, label = small_phantom()
+    write_nifti(tmp_path / "images/a.nii", scan.hu[15:17])
+    write_nifti(tmp_path / "labels/a.nii", label[15:17].clip(0, 1))
+    prepare(tmp_path, tmp_path / "prepared")
+    settings = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "crop_size": 256, "learning_rate": 1e-5, "fold": -1}
+    run_here("train.json", dataset_dir=tmp_path / "prepared", output_dir=out, init_weights="default", **settings)
+    result = brainbleed.segment(tmp_path / "images/a.nii", out / "model.pt")
+    assert result.hemorrhage and result.mask.shape == label[15:17].shape
+
+
+@pytest.mark.parametrize(
+    ("config", "override", "hint"),
+    [
+        ("train.json", "epoch", "--epochs"),
+        ("train.json", "train#datset", "--train#dataset"),
+        ("inference.json", "epochs", ""),
+    ],
+)
+def test_a_misspelt_override_is_an_error(config, override, hint):
+    with pytest.raises(brainbleed.InputError, match=f"--{override} is not a setting.*{hint}"):
+        run_here(config, **{override: 1})
+
+
+@pytest.mark.parametrize(
+    ("run_id", "config", "cause"),
+    [("training", "train", "no datalist.json"), ("inference", "inference", "it is empty")],
+)
+def test_an_empty_data_folder_is_one_message(run_id, config, cause, tmp_path):
+    finished = run_bundle(
+        "run", run_id, "--config_file", ROOT / f"configs/{config}.json", "--dataset_dir", tmp_path, cwd=tmp_path.parent
+    )
+    assert finished.returncode == 1 and "Traceback" not in finished.stdout + finished.stderr
+    assert finished.stderr.splitlines()[-1].startswith(f"brainbleed: {tmp_path}: ") and cause in finished.stderr
+
+
+def test_the_three_interfaces_agree(command, tmp_path, out):
+    scan = write_series(small_phantom()[0], tmp_path / "scans/ct")
+    run_here("inference.json", run_id="inference", dataset_dir=tmp_path / "scans", output_dir=tmp_path / "bundle")
+    command("segment", scan, "-o", out)
+    result = brainbleed.segment(scan)
+    for folder in (out / "ct", tmp_path / "bundle/ct"):
+        assert read_result(folder) == dict(result) and result.hemorrhage
+        assert np.array_equal(nibabel.load(folder / "mask.nii.gz").dataobj, result.mask.T)
+
+
+def test_evaluate_writes_each_case_and_the_whole(dataset, out):
+    run_here("evaluate.json", dataset_dir=dataset, output_dir=out)
+    bleed, normal = sorted(
+        csv.DictReader((out / "cases.csv").read_text().splitlines()), key=lambda row: -float(row["true_ml"])
+    )
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert metrics["mean_dice"] == float(bleed["dice"]) > 0.8 and normal["dice"] == ""
+    assert 0 < metrics["mean_surface_distance_mm"] < 2
+    assert (metrics["sensitivity"], metrics["specificity"], metrics["auc"]) == (1, 1, 1)
+
+
+def test_volume_agreement_by_hand():
+    # Mean squares: 8 between scans, 1.5 between raters, no error. So ICC(2,1) = 8 / (8 + 2 * 1.5 / 3).
+    rest = dict.fromkeys(["dice", "volume_error_ml", "hausdorff95_mm", "mean_surface_distance_mm", "true_subtype"], 0)
+    rows = [{"true_ml": volume, "predicted_ml": volume + 1, **rest} for volume in (1, 3, 5)]
+    assert summarize(rows)["volume_icc"] == pytest.approx(8 / 9)

@@ -1,0 +1,65 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from brainbleed.anatomy import cranial_cavity, depth_below_skull
+from brainbleed.intensity import compand, expand
+from brainbleed.labels import LABEL_VALUES, SUBTYPES
+from brainbleed.scan import Scan
+from brainbleed.transforms import FindLesionsd, RandSyntheticBleedd, ToModelGridd
+from helpers import small_phantom
+
+
+@pytest.fixture(scope="module")
+def normal_crop():
+    image = ToModelGridd(0.9, 5)({"scan": small_phantom(())[0]})["image"][16:19]
+    depth = depth_below_skull(cranial_cavity(image, 0.9), 0.9)
+    return {"image": image, "depth": depth, "label": np.zeros((2, *image.shape[1:]), np.float32)}
+
+
+def painted(crop, name, hu):
+    return [RandSyntheticBleedd(0.9, 5, 1, {name: [1, hu, hu]}).set_random_state(seed)(crop) for seed in range(8)]
+
+
+@pytest.mark.parametrize("name", SUBTYPES.values())
+def test_synthetic_bleed_is_bright_labeled_and_inside_the_skull(normal_crop, name):
+    samples = [sample for sample in painted(normal_crop, name, 70) if sample["label"].any()]
+    assert len(samples) >= 4
+    for sample in samples:
+        blood = sample["label"][0] > 0.5
+        assert (sample["label"][1][blood] == LABEL_VALUES[name]).all()
+        assert (normal_crop["depth"][1][blood] > 0).all()
+        assert sample["image"][1][blood].mean() > 48
+
+
+@pytest.mark.parametrize(("name", "hu"), [("atrophy", 10), ("calcification", 120)])
+def test_look_alike_is_painted_and_not_labeled(normal_crop, name, hu):
+    samples = painted(normal_crop, name, hu)
+    assert max(np.abs(sample["image"] - normal_crop["image"]).max() for sample in samples) > 20
+    assert not any(sample["label"].any() for sample in samples)
+
+
+def test_companding_keeps_soft_tissue_and_can_be_undone():
+    hu = np.float32([-1000, -20, 35, 100, 2000])
+    assert compand(hu)[1:4].tolist() == [-20, 35, 100]
+    assert expand(compand(hu)) == pytest.approx(hu, rel=1e-4)
+
+
+def test_a_scanners_offset_does_not_reach_the_network():
+    scan = small_phantom()[0]
+    plain, offset = (ToModelGridd(0.9, 5)({"scan": Scan(scan.hu + shift, scan.grid)}) for shift in (0, 15))
+    assert np.median(offset["image"][offset["cavity"]]) == pytest.approx(
+        np.median(plain["image"][plain["cavity"]]), abs=0.5
+    )
+
+
+def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
+    logits = torch.full((6, 1, 40, 40), -9.0)
+    logits[0, 0, 2:22, 2:22] = logits[0, 0, 30, 30] = 9  # A lesion and a speck,
+    logits[0, 0, 2:22, 30:38] = 0.2  # and a doubtful patch.
+    logits[2], logits[5, 0, 10, 10] = 3, 9
+    found = FindLesionsd(0.5, 0.8, 0.2, 1)({"pred": logits, "model_grid": SimpleNamespace(voxel_ml=np.array([0.004]))})
+    assert np.count_nonzero(found["subtypes"]) == 400 and (found["subtypes"][0, 2:22, 2:22] == 2).all()
+    assert found["scan_probability"] == pytest.approx(1, abs=0.001)

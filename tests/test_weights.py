@@ -1,0 +1,66 @@
+import json
+import shutil
+import zipfile
+
+import pytest
+import torch
+
+from brainbleed.weights import SHIPPED_MODELS, load_model
+from helpers import ROOT
+
+
+@pytest.fixture
+def weights(tmp_path):
+    shutil.copy(ROOT / "models/model.json", tmp_path)
+    return shutil.copy(ROOT / "models/model.pt", tmp_path / "model.pt")
+
+
+def change_state(path, change):
+    torch.save(change(torch.load(path, weights_only=True)), path)
+
+
+def describe(path, **changes):
+    description = path.with_suffix(".json")
+    description.write_text(json.dumps(json.loads(description.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: path.unlink(), "no such weights file"),
+        (lambda path: (path.unlink(), path.mkdir()), "this is a folder"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "truncated"),
+        (lambda path: torch.save(torch.nn.Linear(1, 1), path), "not a PyTorch file of tensors"),
+        (lambda path: change_state(path, lambda state: {"model": state}), "not a flat state dict"),
+        (lambda path: change_state(path, lambda state: state | {"head.0.bias": torch.zeros(8)}), "do not fit"),
+        (lambda path: change_state(path, lambda state: dict(list(state.items())[1:])), "do not fit"),
+        (lambda path: change_state(path, lambda state: state | {"head.0.bias": torch.tensor(torch.nan)}), "not finite"),
+        (lambda path: path.with_suffix(".json").unlink(), "model.json is missing"),
+        (lambda path: describe(path, format_version=99), "format version 99"),
+        (lambda path: describe(path, thresholds={}), "'thresholds'"),
+    ],
+)
+def test_wrong_weights_are_refused_before_any_scan_is_read(spoil, cause, weights, command, out):
+    spoil(weights)
+    outcome = command("segment", "not-read.nii", "--model", weights, "-o", out)
+    assert outcome.status == 1 and outcome.err.count("\n") == 1
+    assert str(weights) in outcome.err and cause in outcome.err
+
+
+def test_weights_saved_from_a_gpu_load_on_the_cpu(weights):
+    with zipfile.ZipFile(ROOT / "models/model.pt") as source, zipfile.ZipFile(weights, "w") as target:
+        for name in source.namelist():
+            content = source.read(name)
+            if name.endswith("data.pkl"):
+                content = content.replace(b"X\x03\x00\x00\x00cpu", b"X\x06\x00\x00\x00cuda:0")
+                assert b"cuda:0" in content
+            target.writestr(name, content)
+    assert {weight.device.type for weight in load_model(weights).network().parameters()} == {"cpu"}
+
+
+def test_the_training_config_describes_the_shipped_model():
+    config, shipped = json.loads((ROOT / "configs/train.json").read_text()), load_model().description
+    assert [shipped[key] for key in ("architecture", "preprocessing", "thresholds")] == [
+        config[key] for key in ("architecture", "model_input", "thresholds")
+    ]
+    assert all(load_model(name).path.stat().st_size < 15e6 for name in SHIPPED_MODELS)
