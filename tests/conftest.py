@@ -84,6 +84,10 @@ def orthanc(tmp_path):
         "HttpPort": http_port,
         "DicomPort": dicom_port,
         "RemoteAccessAllowed": False,
+        "DicomAlwaysAllowStore": False,
+        "DicomAlwaysAllowEcho": False,
+        "DicomCheckModalityHost": True,
+        "DicomModalities": {"test": ["STORESCU", "127.0.0.1", 104]},
         "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
     }
     (tmp_path / "orthanc.json").write_text(json.dumps(settings))

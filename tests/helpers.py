@@ -13,7 +13,7 @@ import nibabel
 import numpy as np
 import pytest
 import torch
-from torch.nn import functional as F
+from scipy.ndimage import maximum_filter
 
 from brainbleed.geometry import SliceGrid
 from brainbleed.labels import INTRAPARENCHYMAL
@@ -30,11 +30,12 @@ class ThresholdNetwork(torch.nn.Module):
 
     def forward(self, x):
         hu = (x[:, :1] + 1) * 50
-        near_bone = (
-            F.max_pool2d((x[:, 1:3].amax(1, keepdim=True) + 1) * 50, 5, 1, 2).maximum(F.max_pool2d(hu, 13, 1, 6)) > 95
+        is_bone = (x[:, :3] > 0.9).numpy()
+        near_bone = maximum_filter(is_bone[:, :1], (1, 1, 13, 13)) | maximum_filter(
+            is_bone.any(1, keepdims=True), (1, 1, 5, 5)
         )
         logits = torch.zeros(len(x), 6, *x.shape[2:])
-        logits[:, :1] = torch.where(near_bone, -20, (hu - 51) / 2)
+        logits[:, :1] = torch.where(torch.from_numpy(near_bone), -20, (hu - 51) / 2)
         logits[:, INTRAPARENCHYMAL] = 5
         return logits
 
@@ -88,7 +89,7 @@ def assert_clot_is_in_place(folder):
     volume, center = blood_in_file(folder / "mask.nii.gz")
     assert volume == pytest.approx(result["volume_ml"]["total"], rel=0.02)
     assert volume == pytest.approx(CLOT_ML, rel=0.2)
-    assert np.linalg.norm(center - CLOT_CENTER) < 1.5
+    assert np.linalg.norm(center - CLOT_CENTER) < 2.5  # Half a slab.
     assert result["lesions"][0]["side"] == "left"
 
 

@@ -29,10 +29,12 @@ def test_transfer_syntaxes(syntax, tmp_path):
 
 
 @needs_program("dcmcjpeg")
-@pytest.mark.parametrize(("option", "tolerance"), [("+el", 0), ("+ee", 5)], ids=["lossless", "lossy 12-bit"])
+@pytest.mark.parametrize(
+    ("option", "tolerance"), [(["+el"], 0), (["+ee", "+q", "100"], 5)], ids=["lossless", "lossy 12-bit"]
+)
 def test_jpeg_from_another_encoder(option, tolerance, tmp_path):
     for path in save(slice_datasets(SCAN), tmp_path):
-        subprocess.run(["dcmcjpeg", option, "+q", "100", path, path], check=True)
+        subprocess.run(["dcmcjpeg", *option, path, path], check=True)
     assert np.abs(load_scan(tmp_path).hu - SCAN.hu).mean() <= tolerance
 
 

@@ -53,7 +53,9 @@ def test_the_seg_lies_on_the_source_slices(name, segment, threshold_segmenter, t
     scan = load_scan(tmp_path / "scan")
     mask = mask_by_position(seg, scan.grid)
     assert np.array_equal(mask, threshold_segmenter(scan).mask)
-    assert scan.grid.to_patient(*np.nonzero(mask)).mean(0)[:2] == pytest.approx(CLOT_CENTER[:2], abs=1.5)
+    blood = np.nonzero(mask)
+    center = np.average(scan.grid.to_patient(*blood), axis=0, weights=scan.grid.voxel_ml[blood[0]])
+    assert center == pytest.approx(CLOT_CENTER, abs=1.5)
 
 
 def test_multi_frame_source(segment, threshold_segmenter, tmp_path, out):

@@ -46,7 +46,7 @@ def test_the_page_in_a_browser(folder):
 
         page.emulate_media(media="print")
         assert page.is_hidden("#viewer") and page.is_visible(".key")
-        assert [event for event in events if not str(event).startswith("data:")] == [page.url]
+        assert [event for event in events if not str(event).startswith("data:")] == [(folder / "report.html").as_uri()]
 
 
 def test_no_name_id_or_date_is_in_the_page_json_or_csv(folder):

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 import subprocess
+import sys
 
 import nibabel
 import numpy as np
@@ -16,7 +18,17 @@ from brainbleed.errors import unwrapped
 from brainbleed.prepare.dataset import prepare
 from brainbleed.training.scores import summarize
 from dicom_files import write_series
-from helpers import ROOT, bundle_command, read_result, run_bundle, small_phantom, wait_for, write_nifti, write_pairs
+from helpers import (
+    ROOT,
+    bundle_command,
+    free_port,
+    read_result,
+    run_bundle,
+    small_phantom,
+    wait_for,
+    write_nifti,
+    write_pairs,
+)
 
 SHORT = {"epochs": 4, "steps_per_epoch": 4, "batch_size": 4, "crop_size": 64, "val_interval": 2}
 
@@ -149,3 +161,56 @@ def test_volume_agreement_by_hand():
     rest = dict.fromkeys(["dice", "volume_error_ml", "hausdorff95_mm", "mean_surface_distance_mm", "true_subtype"], 0)
     rows = [{"true_ml": volume, "predicted_ml": volume + 1, **rest} for volume in (1, 3, 5)]
     assert summarize(rows)["volume_icc"] == pytest.approx(8 / 9)
+
+
+@pytest.mark.parametrize("overlay", [[], ["scg_gcn.yaml"]], ids=["csr-sam", "scg-gcn"])
+def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out):
+    prepare(write_pairs(tmp_path / "source", 5), tmp_path / "data", folds=2)  # Three validation scans for two ranks.
+    (tmp_path / "spy.json").write_text(
+        json.dumps(
+            {
+                "finalize#0": f"$torch.save(@network_def.head.state_dict(), {str(tmp_path)!r} + '/rank' + str(@local_rank))"
+            }
+        )
+    )
+    configs = [
+        *(str(ROOT / "configs" / name) for name in ("train.json", *overlay, "multi_gpu_train.json")),
+        str(tmp_path / "spy.json"),
+    ]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        2,
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+    options = [
+        "--config_file",
+        configs,
+        "--dataset_dir",
+        tmp_path / "data",
+        "--output_dir",
+        out,
+        "--epochs",
+        1,
+        "--steps_per_epoch",
+        3,
+        "--batch_size",
+        2,
+    ]
+    command = [*torchrun, "-m", "monai.bundle", "run", "training", *options]
+    finished = subprocess.run(
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
+    assert finished.returncode == 0, finished.stderr
+    torch.testing.assert_close(torch.load(tmp_path / "rank0"), torch.load(tmp_path / "rank1"))
+    assert finished.stdout.count("Epoch 1/1") == finished.stdout.count("val_specificity") == 1
+    assert ("kl_loss" in finished.stdout) == bool(overlay)

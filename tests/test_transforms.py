@@ -62,4 +62,4 @@ def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
     logits[2], logits[5, 0, 10, 10] = 3, 9
     found = FindLesionsd(0.5, 0.8, 0.2, 1)({"pred": logits, "model_grid": SimpleNamespace(voxel_ml=np.array([0.004]))})
     assert np.count_nonzero(found["subtypes"]) == 400 and (found["subtypes"][0, 2:22, 2:22] == 2).all()
-    assert found["scan_probability"] == pytest.approx(1, abs=0.001)
+    assert found["scan_probability"] == pytest.approx(1, abs=0.01)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from brainbleed.phantom import CLOT_CENTER
 from brainbleed.readers import load_scan
 from helpers import assert_clot_is_in_place, read_result, small_phantom, write_nifti
 
@@ -85,8 +84,8 @@ def test_sform_wins_a_conflict_with_a_warning(segment, tmp_path, out):
     segment(tmp_path / "scan.nii")
     assert_clot_is_in_place(out / "scan")
     assert "qform and sform disagree" in read_result(out / "scan")["warnings"][0]
-    mask = SimpleITK.ReadImage(out / "scan/mask.nii.gz")
-    assert mask[mask.TransformPhysicalPointToIndex(CLOT_CENTER)] == 3
+    in_itk, mask = (SimpleITK.ReadImage(path) for path in (tmp_path / "scan.nii", out / "scan/mask.nii.gz"))
+    assert mask.IsSameImageGeometryAs(in_itk)
 
 
 def test_without_an_orientation_the_side_is_unknown(segment, tmp_path, out):

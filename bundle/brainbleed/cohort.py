@@ -1,5 +1,6 @@
 """Segments many scans, of which some may be bad, and writes each one's files."""
 
+import logging
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -50,6 +51,7 @@ class CohortEvaluator(Evaluator):
     ) -> None:
         self.scans = [sample["image"] for sample in dataset]
         super().__init__(segmenter.device, self.scans, decollate=False)
+        self.logger = logging.Logger(__name__, logging.CRITICAL)  # The engine would log each error that it raises.
         self.segmenter, self.series, self.dicom = segmenter, series, dicom
         self.folders = CaseFolders(Path(output_dir), dicom=dicom, report=report, probabilities=probabilities)
         self.rows: list[dict[str, Any]] = []

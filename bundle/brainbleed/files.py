@@ -1,7 +1,6 @@
 """Writing so that a file or folder appears whole or not at all."""
 
 import json
-import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -21,8 +20,8 @@ def atomic(target: Path, replace_folder: bool = False) -> Iterator[Path]:
     try:
         yield staging / target.name
         if replace_folder and target.is_dir():
-            os.replace(target, staging / f"{target.name}.old")
-        os.replace(staging / target.name, target)
+            target.replace(staging / f"{target.name}.old")
+        (staging / target.name).replace(target)
     finally:
         shutil.rmtree(staging)
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from brainbleed.scan import AIR_HU
+
 LINEAR_HU = (-20.0, 100.0)
 BRAIN_HU = 35.0
 # Beyond the linear range a value is gain * log(1 + excess / knee).
@@ -16,6 +18,9 @@ def compand(hu: np.ndarray) -> np.ndarray:
     linear = np.clip(hu, *LINEAR_HU)
     excess = (hu - linear) / _KNEE
     return linear + np.where(excess > 0, np.float32(_HIGH_GAIN), np.float32(-_LOW_GAIN)) * np.log1p(np.abs(excess))
+
+
+COMPANDED_AIR = float(compand(np.array(AIR_HU, np.float32)))
 
 
 def expand(companded: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Training losses."""
 
+from functools import partial
+
 import torch
 from monai.losses import DiceLoss
 from torch import nn
 from torch.nn import functional as F
 
 from brainbleed.labels import UNSPECIFIED
+from brainbleed.networks.graph import graph_losses
 
 SMALL_BLEED_PIXELS = 100
 
@@ -37,3 +40,27 @@ class BloodSubtypeLoss(nn.Module):
             )
             loss = loss + self.subtype_weight * (errors * weights).sum() / weights.sum()
         return loss
+
+
+class SCGLoss(nn.Module):
+    """SCG-GCN's whole loss: ``loss`` on the output and on the CNN module's coarse map, plus the graph's two losses.
+
+    ``parts`` holds the last values, for the logs.
+    """
+
+    def __init__(
+        self, loss: nn.Module, network: nn.Module, coarse_weight: float = 1.0, graph_weight: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.loss, self.coarse_weight, self.graph_weight = loss, coarse_weight, graph_weight
+        self._graph_losses = partial(graph_losses, network)
+        self.parts: dict[str, float] = {}
+
+    def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        coarse, graph = self.loss(prediction[:, -1:], target), self._graph_losses()
+        self.parts = {name: value.item() for name, value in {"coarse_loss": coarse, **graph}.items()}
+        return (
+            self.loss(prediction[:, :-1], target)
+            + self.coarse_weight * coarse
+            + self.graph_weight * sum(graph.values())
+        )

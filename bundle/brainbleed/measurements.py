@@ -50,7 +50,7 @@ class Region:
     def thickness_mm(self) -> float:
         """The greatest thickness of a sheet or lens, at right angles to it.
 
-        A slice that cuts it obliquely shows it too wide. How fast its outline moves from slice to slice gives the angle.
+        A slice that cuts it obliquely shows it too wide. How its outline moves between slices gives the angle.
         """
         pixel_mm, positions = self.grid.pixel_mm, self.grid.positions[self.slices]
         inward = np.stack([_signed_distance(plane, pixel_mm) for plane in self.box])

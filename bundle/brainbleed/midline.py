@@ -21,7 +21,7 @@ class Midline:
 
 
 def find_midline(cavity: np.ndarray, grid: ModelGrid) -> Midline:
-    """The plane through the cranial cavity's center in which it best mirrors onto itself, however the head is turned."""
+    """The plane in which the cranial cavity best mirrors onto itself, however the head is turned."""
     if not cavity.any():
         return Midline(grid.to_patient(np.array([grid.shape]) // 2)[0], LEFT)
     voxels = np.argwhere(cavity)

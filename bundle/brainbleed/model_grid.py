@@ -105,7 +105,7 @@ class ModelGrid:
         array = self._view.from_stored(array)
         pool = np.maximum(self.pixel_mm / self._source.pixel_mm + 0.25, 1).astype(int)
         to_pooled = np.linalg.inv(self._steps) / pool
-        outside = float(convert(np.float32([fill]))[0])
+        outside = float(convert(np.array([fill], np.float32))[0])
         result: np.ndarray = np.empty(self.shape, dtype)
         for slab, members in enumerate(self._members):
             middle = members[len(members) // 2]

@@ -21,7 +21,10 @@ class OrthogonalGrid:
         self._corners = shifts - shifts.min(0)
         start, end = source.bounds[0, 0], source.bounds[-1, 1]
         count = source.shape[0]
-        if np.abs(np.linspace(*source.positions[[0, -1]], count) - source.positions).max() <= POSITION_TOLERANCE_MM:
+        if (
+            np.abs(np.linspace(source.positions[0], source.positions[-1], count) - source.positions).max()
+            <= POSITION_TOLERANCE_MM
+        ):
             step, first = float(source.slice_step @ source.normal), source.positions[0]
             self._weights = np.eye(count, dtype=np.float32)
         else:

@@ -32,7 +32,8 @@ def make_phantom(
     rng = np.random.default_rng(seed)
     rows, columns = np.indices(grid.shape[1:], sparse=True)
     in_plane = [
-        np.float32(rows * down + columns * across) for down, across in zip(grid.row_step, grid.column_step, strict=True)
+        (rows * down + columns * across).astype(np.float32)
+        for down, across in zip(grid.row_step, grid.column_step, strict=True)
     ]
     hu, label = np.empty(grid.shape, np.int16), np.empty(grid.shape, np.uint8)
     for index, (origin, extent) in enumerate(zip(grid.origins, grid.extents, strict=True)):

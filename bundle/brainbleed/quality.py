@@ -11,7 +11,7 @@ from brainbleed.scan import AIR_HU, Scan
 
 PIXEL_MM, SLAB_MM = 2.0, 5.0
 # An end slice with more than this share of the brain's widest cross-section has cut through the brain.
-CUT_SHARE = {"top": 0.3, "base": 0.3}
+CUT_SHARE = 0.3
 THICK_SLICE_MM = 10.5
 
 
@@ -46,7 +46,7 @@ def _coverage_limitations(scan: Scan) -> list[str]:
     limitations = [
         f"The head is only partly covered: the {end} of the brain is outside the scan."
         for end, area in (("base", areas[0]), ("top", areas[-1]))
-        if area > CUT_SHARE[end] * areas.max()
+        if area > CUT_SHARE * areas.max()
     ]
     # Where the field of view cuts the head, brain borders directly on nothing.
     outside = ndimage.binary_opening(image < BODY_HU - 5, np.ones((1, 2, 2)))
@@ -70,9 +70,9 @@ def _largest_hollow_mm2(image: np.ndarray, pixel_mm: float) -> float:
 
 def _sampling_limitations(scan: Scan) -> list[str]:
     grid = scan.grid
-    holes = np.flatnonzero(grid.is_hole) if len(scan.hu) > 1 else []
+    holes = np.flatnonzero(grid.is_hole).tolist() if len(scan.hu) > 1 else []
     limitations = []
-    if len(holes):
+    if holes:
         listed = ", ".join(f"{grid.gaps[i]:.1f} mm between slices {i + 1} and {i + 2}" for i in holes[:4])
         more = f", and {len(holes) - 4} more" if len(holes) > 4 else ""
         limitations.append(f"Slices are missing: the scan has a gap of {listed}{more}.")

@@ -88,7 +88,7 @@ class FineTuneTask(TrainTask):
             "run",
             "training",
             "--args_file",
-            scratch / "arguments.json",
+            str(scratch / "arguments.json"),
         ]
         if subprocess.run(command, check=False).returncode:
             raise InputError("training failed, and the model that was serving stays; the log has the cause")

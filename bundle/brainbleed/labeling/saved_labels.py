@@ -11,7 +11,7 @@ from brainbleed.prepare.label_map import label_called
 
 
 def saved_mapping(label: Path, info: Mapping[str, Any]) -> dict[int, int]:
-    """From the saved values to ours. Viewers number segments by their order, so the names decide where there are any."""
+    """From the saved values to ours. Viewers number segments by their order, so any names decide."""
     header = nrrd.read_header(str(label)) if label.suffix == ".nrrd" else {}
     prefixes = [key.removesuffix("LabelValue") for key in header if key.endswith("_LabelValue")]
     names = {int(header[f"{prefix}LabelValue"]): header.get(f"{prefix}Name", "") for prefix in prefixes}

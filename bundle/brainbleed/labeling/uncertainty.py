@@ -20,7 +20,7 @@ SCORING_SECONDS = 20
 
 
 def uncertainty(result: Result) -> float:
-    """The share of possible blood that the model doubts, from 0 to 1. One milliliter is added, so specks count little."""
+    """The share of possible blood that the model doubts, from 0 to 1. Specks count little, by the added 1 mL."""
     probability, grid = result.probability_map(), result.scan.grid
     possible, certain = grid.volume_ml(probability > 0.15), grid.volume_ml(probability > 0.85)
     return (possible - certain) / (possible + 1)

@@ -3,5 +3,19 @@
 from brainbleed.networks.blocks import CSRBlock, SpatialAttention
 from brainbleed.networks.build import build_network
 from brainbleed.networks.csr_sam import CSRSAMUNet
+from brainbleed.networks.graph import GATLayer, GCNLayer, GraphSAGELayer, SCGBlock, SelfConstructingGraph, graph_loss
+from brainbleed.networks.scg_gcn import SCGGCN
 
-__all__ = ["CSRBlock", "CSRSAMUNet", "SpatialAttention", "build_network"]
+__all__ = [
+    "SCGGCN",
+    "CSRBlock",
+    "CSRSAMUNet",
+    "GATLayer",
+    "GCNLayer",
+    "GraphSAGELayer",
+    "SCGBlock",
+    "SelfConstructingGraph",
+    "SpatialAttention",
+    "build_network",
+    "graph_loss",
+]

@@ -1,4 +1,7 @@
-"""The blocks of the spatial-attention CSR-UNet. All take and return (batch, channels, height, width)."""
+"""Convolutional blocks, among them those of the spatial-attention CSR-UNet.
+
+All take and return (batch, channels, height, width).
+"""
 
 import torch
 from monai.networks.blocks import ChannelSELayer
@@ -18,6 +21,19 @@ def conv_unit(
     if pre_activation:
         return nn.Sequential(nn.BatchNorm2d(in_channels), activation, conv)
     return nn.Sequential(conv, nn.BatchNorm2d(out_channels), activation)
+
+
+def stem(in_channels: int, out_channels: int, stride: int, negative_slope: float) -> nn.Sequential:
+    """A network's first convolution, which divides height and width by ``stride``."""
+    conv = nn.Conv2d(in_channels, out_channels, stride + 2, stride, padding=1, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(out_channels), nn.LeakyReLU(negative_slope, inplace=True))
+
+
+def pixel_head(in_channels: int, out_channels: int, stride: int, first_bias: float = 0.0) -> nn.Sequential:
+    """Logits at ``stride`` times the height and width. The first starts at ``first_bias``."""
+    logits = nn.Conv2d(in_channels, out_channels * stride**2, 1)
+    nn.init.constant_(logits.get_parameter("bias")[: stride**2], first_bias)
+    return nn.Sequential(logits, nn.PixelShuffle(stride))
 
 
 class CSRBlock(nn.Module):

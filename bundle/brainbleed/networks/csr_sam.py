@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from brainbleed.networks.blocks import CSRBlock, SpatialAttention, conv_unit
+from brainbleed.networks.blocks import CSRBlock, SpatialAttention, conv_unit, pixel_head, stem
 
 
 class DecoderLevel(nn.Module):
@@ -78,11 +78,7 @@ class CSRSAMUNet(nn.Module):
             squeeze_excitation=squeeze_excitation,
             residual=residual,
         )
-        self.stem = nn.Sequential(
-            nn.Conv2d(in_channels, channels[0], stem_stride + 2, stem_stride, padding=1, bias=False),
-            nn.BatchNorm2d(channels[0]),
-            nn.LeakyReLU(negative_slope, inplace=True),
-        )
+        self.stem = stem(in_channels, channels[0], stem_stride, negative_slope)
         self.encoder = nn.ModuleList(
             [csr(channels[0], channels[0])]
             + [nn.Sequential(nn.MaxPool2d(2), csr(narrow, wide)) for narrow, wide in pairwise(channels)]
@@ -99,9 +95,7 @@ class CSRSAMUNet(nn.Module):
             )
             for wide, narrow in pairwise(reversed(channels))
         )
-        logits = nn.Conv2d(channels[0], out_channels * stem_stride**2, 1)
-        nn.init.constant_(logits.get_parameter("bias")[: stem_stride**2], foreground_bias)
-        self.head = nn.Sequential(logits, nn.PixelShuffle(stem_stride))
+        self.head = pixel_head(channels[0], out_channels, stem_stride, foreground_bias)
         self.classifier: nn.Module | None = None
         if num_classes:
             self.classifier = nn.Sequential(

@@ -1,6 +1,5 @@
 """Finds the studies in whatever a user points at."""
 
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -43,12 +42,12 @@ def find_studies(scan: str | Path, series: str | None = None) -> list[Study]:
             raise InputError("no such file or folder")
         if path.name.upper() == "DICOMDIR" and path.is_file():
             path = path.parent
-        name = Path(os.path.abspath(path)).name or "scan"
+        name = (path.resolve() if path.name in ("", "..") else path).name or "scan"
         if is_volume_file(path):
             if series:
                 raise InputError("--series chooses among DICOM series, and this is one volume")
             case = volume_stem(path) if name.lower().endswith(NIFTI_SUFFIXES) else name
-            return [Study(str(scan), case.strip(".") and case or "scan", False, partial(_read_volume, path))]
+            return [Study(str(scan), (case.strip(".") and case) or "scan", False, partial(_read_volume, path))]
         if not (path.is_dir() or path.is_file()):
             raise InputError("it is neither a file nor a folder")
         files: Sequence[File] = list_folder(path) if path.is_dir() else list_zip(path) if is_zip(path) else [path]
@@ -70,7 +69,7 @@ def load_scan(scan: str | Path, series: str | None = None) -> Scan:
 
 def list_scans(dataset_dir: str | Path) -> list[str]:
     """The scans of a data folder: each volume file, zip and subfolder, or the folder itself if it is a DICOM export."""
-    folder = Path(dataset_dir)
+    folder = Path(str(dataset_dir))
     if (folder / "datalist.json").is_file() and (folder / "images").is_dir():
         folder = folder / "images"
     if not folder.is_dir():

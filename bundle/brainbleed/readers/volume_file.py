@@ -100,9 +100,7 @@ def _read_nifti(path: Path) -> Volume:
         stored = image.dataobj.get_unscaled().reshape(shape, order="F").T
         stream.read(1)  # Reaching the end makes gzip verify its checksum.
     affine, warnings = _choose_affine(image.header)
-    header = image.header.copy()
-    if warnings and NO_ORIENTATION not in warnings:
-        header.set_qform(affine)
+    header = image.header
     scale = MILLIMETERS_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     grid = _grid(stored.shape, np.diag([scale, scale, scale, 1]) @ affine)
     return Volume(stored, float(image.dataobj.slope), float(image.dataobj.inter), grid, header, warnings)
@@ -119,7 +117,7 @@ def _choose_affine(header: Any) -> tuple[np.ndarray, list[str]]:
         compared = slice(None) if np.allclose(products, np.diag(np.diag(products)), atol=1e-3) else slice(3, None)
         if not np.allclose(sform[:, compared], qform[:, compared], atol=0.02):
             return sform, [
-                "The file's qform and sform disagree. The sform was used, and is in both fields of the mask."
+                "The file's qform and sform disagree. The sform was used. The mask has both, so it overlays either way."
             ]
     return (qform if sform is None else sform), []
 

@@ -12,13 +12,9 @@ from monai.transforms import Compose
 from torch.nn import functional as F
 from torch.utils.data import Dataset, DistributedSampler
 
-from brainbleed.errors import InputError
-from brainbleed.intensity import compand
-from brainbleed.scan import AIR_HU
+from brainbleed.intensity import COMPANDED_AIR
 from brainbleed.training.cache import BLOOD, DEPTH, IMAGE, SUBTYPE, cache_cases
 from brainbleed.transforms import ToModelGridd
-
-AIR = float(compand(np.float32([AIR_HU]))[0])
 
 
 class CropDataset(Dataset):
@@ -59,21 +55,21 @@ class CropDataset(Dataset):
         self.blood_share, self.mistake_share = blood_share, mistake_share
         self.rotation_degrees, self.scale = rotation_degrees, scale
         self.files = cache_cases([*data, *validation_data], to_model_grid, Path(cache_dir))[: len(data)]
-        slabs, blood_weights, head_weights = [], [], []
+        slabs: list[tuple[int, int]] = []
+        blood_weights: list[float] = []
+        head_weights: list[float] = []
         for number, file in enumerate(self.files):
             scan = np.load(file)
             has_blood = (scan[:, BLOOD] > 0.25).any((1, 2))
             slabs += [(number, slab) for slab in range(len(scan))]
             # A patient with many bloody slabs counts by the root of their number.
-            blood_weights.append(has_blood / np.sqrt(max(has_blood.sum(), 1)))
-            head_weights.append(np.where((scan[:, DEPTH] > 0).any((1, 2)), 1, 0.4))
-        if not any(weights.any() for weights in blood_weights):
+            blood_weights.extend(has_blood / np.sqrt(max(has_blood.sum(), 1)))
+            head_weights.extend(np.where((scan[:, DEPTH] > 0).any((1, 2)), 1, 0.4))
+        if not any(blood_weights):
             self.blood_share = 0
-        if not slabs:
-            raise InputError("there are no cases to train on")
         self._slabs = slabs
-        self._blood_weights = np.cumsum(np.concatenate(blood_weights))
-        self._head_weights = np.cumsum(np.concatenate(head_weights))
+        self._blood_weights = np.cumsum(blood_weights)
+        self._head_weights = np.cumsum(head_weights)
         # Places of recent false positives; a scan of -1 marks a free row. Loader workers see updates.
         self.mistakes = torch.full((256, 4), -1).share_memory_()
 
@@ -121,7 +117,7 @@ class CropDataset(Dataset):
 
         label = [sample(planes[1:2, BLOOD], "bilinear"), sample(planes[1:2, SUBTYPE], "nearest")]
         return {
-            "image": sample(planes[:, IMAGE] - AIR, "bicubic") + AIR,
+            "image": sample(planes[:, IMAGE] - COMPANDED_AIR, "bicubic") + COMPANDED_AIR,
             "depth": sample(planes[:, DEPTH], "bilinear") / float(zoom),
             "label": np.concatenate(label),
         }

@@ -12,14 +12,16 @@ SPLITS = ("training", "validation", "test", "held_out", "all")
 NO_FOLD = -1
 
 
-def load_cases(dataset_dir: str | Path, split: str, fold: int) -> list[dict[str, Any]]:
+def load_cases(dataset_dir: str | Path, split: str, fold: int, missing_ok: bool = False) -> list[dict[str, Any]]:
     """The cases of one split, with whole paths.
 
     Fold ``fold`` is the validation split, and -1 holds nothing out. ``held_out`` is the test split, if there is one,
-    and else the validation split.
+    and else the validation split. With ``missing_ok`` no datalist is no cases, so that a config builds without data.
     """
-    path = Path(dataset_dir) / DATALIST
-    if not Path(dataset_dir).is_dir():
+    path = Path(str(dataset_dir)) / DATALIST
+    if missing_ok and not path.is_file():
+        return []
+    if not path.parent.is_dir():
         raise InputError(f"{dataset_dir}: no such folder; give --dataset_dir the output of `brainbleed prepare`")
     if not path.is_file():
         raise InputError(f"{dataset_dir}: it has no {DATALIST}; make one with `brainbleed prepare SOURCE -o DIR`")

@@ -20,20 +20,27 @@ class Progress:
 
     def __init__(self, log_dir: str | Path) -> None:
         self.log_dir = log_dir
+        self._epoch_starts: list[float] = []
 
     def attach(self, engine: Engine) -> None:
         Average(lambda output: output["loss"].item()).attach(engine, "train_loss")
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._record_loss_parts)
         if idist.get_rank() == 0:
             TensorBoardStatsHandler(log_dir=str(self.log_dir), iteration_log=False).attach(engine)
             ProgressBar(disable=None).attach(engine)
-            engine.add_event_handler(Events.STARTED, self._start)
+            engine.add_event_handler(Events.EPOCH_STARTED, self._start)
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._log)
 
+    def _record_loss_parts(self, engine: Any) -> None:
+        """A loss that is a sum may show its terms, as they were in the epoch's last step."""
+        engine.state.metrics.update(getattr(engine.loss_function, "parts", {}))
+
     def _start(self, engine: Engine) -> None:
-        self._start_time, self._start_epoch = time.monotonic(), engine.state.epoch
+        self._epoch_starts.append(time.monotonic())
 
     def _log(self, engine: Any) -> None:
         state = engine.state
-        seconds_per_epoch = (time.monotonic() - self._start_time) / (state.epoch - self._start_epoch)
+        seconds_per_epoch = (time.monotonic() - self._epoch_starts[0]) / len(self._epoch_starts)
         left = timedelta(seconds=round(seconds_per_epoch * (state.max_epochs - state.epoch)))
-        logger.info("Epoch %d/%d, loss %.3f, %s left", state.epoch, state.max_epochs, state.metrics["train_loss"], left)
+        losses = ", ".join(f"{name} {value:.3g}" for name, value in state.metrics.items())
+        logger.info("Epoch %d/%d, %s, %s left", state.epoch, state.max_epochs, losses, left)

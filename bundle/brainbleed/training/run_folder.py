@@ -22,6 +22,10 @@ logger = logging.getLogger(__name__)
 BEST, LAST, CHECKPOINT = "model.pt", "model_last.pt", "checkpoint.pt"
 
 
+def is_finished(folder: Path) -> bool:
+    return (folder / CHECKPOINT).exists() and bool(load_tensors(folder / CHECKPOINT).get("is_finished"))
+
+
 class RunFolder:
     """A trainer's handler that resumes at the start and saves after each epoch. List it after the validation handler.
 
@@ -60,7 +64,7 @@ class RunFolder:
             load_model(init_weights).load_into(self.network)
 
     def attach(self, engine: Engine) -> None:
-        self._resume(engine)
+        engine.add_event_handler(Events.STARTED, self._resume)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
         engine.add_event_handler(Events.COMPLETED, lambda: logger.info("The trained model is %s", self.folder / BEST))
 
@@ -78,7 +82,7 @@ class RunFolder:
             checkpoint = load_tensors(path)
             if checkpoint.get("fingerprint") != self.fingerprint:
                 raise InputError("it is from a run with other data or settings; choose another --output_dir")
-            if checkpoint.get("epoch") == engine.state.max_epochs:
+            if checkpoint["is_finished"]:
                 raise InputError(f"this run is finished, and its model is {BEST}; choose another --output_dir")
         for name, target in self.resumable.items():
             target.load_state_dict(checkpoint[name])
@@ -102,6 +106,7 @@ class RunFolder:
     def _save_checkpoint(self, engine: Engine) -> None:
         checkpoint = {name: source.state_dict() for name, source in self.resumable.items()}
         checkpoint |= {"epoch": engine.state.epoch, "iteration": engine.state.iteration}
+        checkpoint |= {"is_finished": engine.state.epoch == engine.state.max_epochs}
         checkpoint |= {"best_score": self.best_score, "fingerprint": self.fingerprint}
         with atomic(self.folder / CHECKPOINT) as staged:
             torch.save(checkpoint, staged)

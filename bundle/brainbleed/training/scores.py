@@ -54,11 +54,13 @@ class CaseScores(Metric):
             "mean_surface_distance_mm": math.nan,
         }
         if self.surface_distances and true_ml and found_ml:
-            pair = [torch.from_numpy(array > 0)[None, None] for array in (mask, label)]
+            found, true = (torch.from_numpy(array > 0)[None, None] for array in (mask, label))
             spacing = [float(grid.extents.mean()), *grid.pixel_mm.tolist()]
             options: dict[str, Any] = {"include_background": True, "spacing": spacing}
-            row["hausdorff95_mm"] = compute_hausdorff_distance(*pair, percentile=95, **options).item()
-            row["mean_surface_distance_mm"] = compute_average_surface_distance(*pair, symmetric=True, **options).item()
+            row["hausdorff95_mm"] = compute_hausdorff_distance(found, true, percentile=95, **options).item()
+            row["mean_surface_distance_mm"] = compute_average_surface_distance(
+                found, true, symmetric=True, **options
+            ).item()
         self.rows.append(row)
 
     def compute(self) -> dict[str, float]:

@@ -17,8 +17,9 @@ TOUCHING = np.ones((3, 3, 3), bool)
 class FindLesionsd(Transform):
     """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
 
-    A candidate is a connected region above ``outline``. Its confidence is the mean probability of its most probable
-    ``core_ml``, with zeros making up what a smaller one lacks. It is kept if that reaches ``confidence``. Its voxels
+    A candidate is a connected region above ``outline``. It is kept if the mean probability of its most probable
+    ``core_ml``, with zeros making up what a smaller one lacks, reaches ``confidence``. The confidence that is reported
+    is that mean with its odds scaled to put the threshold at 0.5. A lesion's voxels
     vote on the subtype; a part keeps another subtype only if it is at least ``part_ml`` and a fifth of the lesion.
 
     Adds, on the model grid, ``probability`` of blood and ``subtypes``, the label of each kept lesion, and
@@ -43,7 +44,7 @@ class FindLesionsd(Transform):
             voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[box[0], None, None], inside.shape)
             confidence = self._confidence(probability[box][inside], voxel_ml[inside])
             confidences[box][inside] = confidence
-            if confidence >= self.confidence:
+            if confidence >= 0.5:
                 subtypes[box][inside] = self._vote(logits[(slice(1, None), *box)], inside, voxel_ml)[inside]
         return {
             **data,
@@ -57,7 +58,8 @@ class FindLesionsd(Transform):
     def _confidence(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
         order = np.argsort(-probabilities)
         share = np.diff(np.minimum(np.cumsum(voxel_ml[order]), self.core_ml), prepend=0) / self.core_ml
-        return float(probabilities[order] @ share)
+        core = float(probabilities[order] @ share)
+        return core * (1 - self.confidence) / (core * (1 - self.confidence) + (1 - core) * self.confidence)
 
     def _vote(self, logits: torch.Tensor, inside: np.ndarray, voxel_ml: np.ndarray) -> np.ndarray:
         if len(logits) == 0:

@@ -8,7 +8,7 @@ import torch
 from monai.transforms import Transform
 
 from brainbleed.anatomy import cranial_cavity, head_outline
-from brainbleed.intensity import BRAIN_HU, compand, expand
+from brainbleed.intensity import BRAIN_HU, COMPANDED_AIR, compand, expand
 from brainbleed.model_grid import ModelGrid
 from brainbleed.scan import AIR_HU
 
@@ -31,7 +31,7 @@ class ToModelGridd(Transform):
         scan = data["scan"]
         grid = ModelGrid(scan.grid, self.pixel_mm, self.slab_mm)
         image = grid.from_scan(scan.hu, AIR_HU, compand)
-        image = grid.crop(image, head_outline(image, self.pixel_mm), compand(np.float32([AIR_HU]))[0])
+        image = grid.crop(image, head_outline(image, self.pixel_mm), COMPANDED_AIR)
         coarse = image[:, ::COARSE, ::COARSE]
         cavity = cranial_cavity(coarse, COARSE * self.pixel_mm)
         if cavity.any():

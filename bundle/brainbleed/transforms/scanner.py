@@ -50,7 +50,9 @@ class RandScannerd(RandomizableTransform):
         if rng.rand() < self.prob:
             image = image + rng.uniform(-0.6, 1) * (ndimage.gaussian_filter(image, (0, 0.7, 0.7), truncate=2) - image)
         drift = smooth_field(rng, image.shape, 60)
-        change = (rng.uniform(*self.gain) - 1) * (image - BRAIN_HU) + self.offset_hu * (rng.randn() + 0.5 * drift)
+        change = (rng.uniform(self.gain[0], self.gain[1]) - 1) * (image - BRAIN_HU) + self.offset_hu * (
+            rng.randn() + 0.5 * drift
+        )
         if rng.rand() < self.prob:
             change += rng.uniform(0, self.noise_hu) * ct_noise(rng, image.shape)
         if rng.rand() < self.prob:

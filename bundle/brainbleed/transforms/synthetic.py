@@ -43,8 +43,7 @@ class _Site:
             *points[self.rng.randint(len(points))],
         ]
         z, y, x = (
-            np.float32(axis - middle)
-            for axis, middle in zip(np.indices(allowed.shape, sparse=True), center, strict=True)
+            (axis - at).astype(np.float32) for axis, at in zip(np.ix_(*map(range, allowed.shape)), center, strict=True)
         )
         angle = self.rng.uniform(0, np.pi)
         cosine, sine = float(np.cos(angle)), float(np.sin(angle))

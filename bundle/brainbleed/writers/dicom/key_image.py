@@ -20,6 +20,7 @@ def build_key_image(result: Result, source: Dataset, picture: Image.Image) -> SC
         **new_series(2, f"brainbleed key image: {result.finding}"),
     )
     capture.ImageComments = " ".join([result.finding + ".", *result.warnings, DISCLAIMER])
+    capture.copy_patient_and_study_information(source)
     capture.BodyPartExamined = "HEAD"
     capture.BurnedInAnnotation = "NO"  # The text in it does not identify the patient.
     return capture

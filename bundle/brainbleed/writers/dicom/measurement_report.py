@@ -1,5 +1,7 @@
 """The TID 1500 measurement report."""
 
+from typing import Any
+
 import highdicom
 from highdicom import seg, sr
 from pydicom.dataset import Dataset
@@ -26,7 +28,7 @@ SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right, "bilateral": codes.SC
 
 def build_measurement_report(result: Result, sources: list[Dataset], segmentation: seg.Segmentation) -> Dataset:
     """A volumetric group for each segment, also an empty one, then a group for each lesion."""
-    groups = [
+    groups: list[Any] = [
         *(_segment_group(result, sources[0], segmentation, number) for number in segmentation.segment_numbers),
         *(_lesion_group(lesion, number) for number, lesion in enumerate(result.lesions, 1)),
     ]
@@ -86,5 +88,7 @@ def _remarks(result: Result) -> sr.ContainerContentItem:
     contains = sr.RelationshipTypeValues.CONTAINS
     remarks = sr.ContainerContentItem(QUALITATIVE_EVALUATIONS, is_content_continuous=False, relationship_type=contains)
     comments = [sr.TextContentItem(codes.DCM.Comment, text, contains) for text in (*result.warnings, DISCLAIMER)]
-    remarks.ContentSequence = [sr.TextContentItem(codes.DCM.Finding, result.finding, contains), *comments]
+    remarks.ContentSequence = sr.ContentSequence(
+        [sr.TextContentItem(codes.DCM.Finding, result.finding, contains), *comments]
+    )
     return remarks

@@ -3,6 +3,7 @@
 from typing import Any
 
 import highdicom
+import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
@@ -37,6 +38,8 @@ def conforming_sources(scan: Scan) -> list[Dataset]:
                 raise InputError(f"--dicom cannot refer to its slices, since they have no {keyword}")
         for keyword in MAY_BE_EMPTY:
             source.setdefault(keyword, None)
+        if scan.dicom_frames[0] is None and not source.get("SliceThickness"):
+            source.SliceThickness = round(float(np.median(scan.grid.extents)), 3)
         if source.PatientSex not in ("M", "F", "O"):
             source.PatientSex = None
         if source.get("PatientIdentityRemoved") == "YES" and not source.get("DeidentificationMethodCodeSequence"):

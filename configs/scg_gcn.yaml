@@ -1,0 +1,19 @@
+# The compact SCG-GCN that ships as --model scg-gcn. An overlay on train.json.
+model_name: scg-gcn
+epochs: 30
+architecture:
+  class: brainbleed.networks.SCGGCN
+  in_channels: 5
+  out_channels: 6
+  channels: [16, 32, 48, 64]
+  stem_stride: 2
+  graph_layer: gcn  # Or sage, gat, or null for no graph.
+  node_size: 1
+  dropout: 0.0
+  foreground_bias: -4.0
+train#trainer#loss_function:
+  _target_: brainbleed.losses.SCGLoss
+  loss: "@loss"
+  network: "@network"
+  coarse_weight: 0.3
+  graph_weight: 0.05

@@ -1,0 +1,91 @@
+"""The shipped model on real DICOM from other scanners, and our reader against dcm2niix."""
+
+import json
+import subprocess
+import zipfile
+
+import dcm2niix
+import nibabel
+import numpy as np
+import pytest
+
+import brainbleed
+from brainbleed.orthogonal_grid import OrthogonalGrid
+from brainbleed.readers import load_scan
+from dicom_checks import assert_valid
+from helpers import blood_in_file, needs_program, read_result
+
+PHILIPS = "dicom/philips-phantom-small/philips-phantom-small.zip"
+
+
+@pytest.mark.parametrize(
+    ("case", "lowest_ml", "highest_ml", "side"),
+    [(4, 45, 90, "left"), (13, 15, 40, "left"), (84, 0.1, 8, "left"), (86, 35, 120, "right"), (457, 100, 160, "left")],
+)
+def test_bleeds_are_found(case, lowest_ml, highest_ml, side, real_data):
+    """CQ500 has no masks. The ranges and sides were taken from this model's overlays, and guard against drift."""
+    result = brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}")
+    assert result.complete and lowest_ml < result.volume_ml["total"] < highest_ml
+    assert side in [lesion.side for lesion in result.lesions[:2]]
+
+
+def test_the_normal_study_has_no_bleed_thick_or_thin(real_data):
+    study = real_data / "cq500/CQ500-CT-42"
+    result = brainbleed.segment(study)
+    assert (result.finding, result["series"]["description"]) == ("No hemorrhage found", "PRE CONTRAST 5MM STD")
+    assert brainbleed.segment(study / "CT_PRE_CONTRAST_THIN").finding == result.finding
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        *(f"cq500/CQ500-CT-{case}" for case in (4, 13, 84, 86, 457)),
+        *(f"cq500/CQ500-CT-42/CT_PRE_CONTRAST_{name}" for name in ("5MM_STD", "BONE", "THIN")),
+        "dicom/ge-tilt-uneven/dicom",
+        "DICOM/S21570/S2010",
+        "DICOM/S21610/S2010",
+    ],
+)
+def test_values_and_geometry_match_dcm2niix(series, real_data, tmp_path):
+    folder = real_data / series
+    if series.startswith("DICOM"):
+        zipfile.ZipFile(real_data / PHILIPS).extractall(tmp_path)
+        folder = tmp_path / series
+    subprocess.run([dcm2niix.bin, "-f", "ct", "-z", "n", "-o", tmp_path, folder], check=True, capture_output=True)
+    scan, plain = load_scan(folder), nibabel.load(tmp_path / "ct.nii")
+    # Its plain file has the slices as they are stored, with the rows reversed.
+    assert np.array_equal(plain.get_fdata(dtype=np.float32).T[:, ::-1].clip(-1024, 3071), scan.hu)
+
+    # Its last file has tilt and uneven gaps corrected. The skull must be in the same place in ours.
+    theirs = nibabel.load(max(tmp_path.glob("ct*.nii"), key=lambda path: len(path.name)))
+    grid = OrthogonalGrid(scan.grid)
+    bone = np.argwhere(grid.resample(scan.hu, -1024).T[::4, ::4] > 500) * [4, 4, 1]
+    indices = np.rint(nibabel.affines.apply_affine(np.linalg.inv(theirs.affine) @ grid.grid.affine, bone)).astype(int)
+    values = theirs.get_fdata(dtype=np.float32)[tuple(indices.clip(0, np.array(theirs.shape) - 1).T)]
+    assert np.mean(values > 200) > 0.95
+
+
+@needs_program("dciodvfy")
+@pytest.mark.parametrize("scan", ["cq500/CQ500-CT-4", "dicom/ge-tilt-uneven"])
+def test_outputs_of_tilted_series(scan, command, real_data, out):
+    assert command("segment", real_data / scan, "--dicom", "--report", "-o", out).status == 0
+    (folder,) = out.iterdir()
+    assert_valid(folder)
+    result = read_result(folder)
+    assert result["complete"] and "CQ500" not in json.dumps(result) + (folder / "report.html").read_text()
+    if result["hemorrhage"]:
+        assert blood_in_file(folder / "mask.nii.gz")[0] == pytest.approx(result["volume_ml"]["total"], rel=0.02)
+
+
+def test_zip_of_two_studies_of_an_empty_plastic_skull(command, real_data, out):
+    assert command("segment", real_data / PHILIPS, "-o", out).status == 0
+    results = [read_result(folder) for folder in sorted(out.glob("*_study?"))]
+    assert [(result["series"]["slices"], result["series"]["tilt_degrees"]) for result in results] == [
+        (28, 0),
+        (54, 18.5),
+    ]
+    assert all(not result["complete"] and "no brain tissue" in result["warnings"][0] for result in results)
+
+
+def test_perfusion_map_is_refused(assert_refused, real_data):
+    assert_refused(real_data / "dicom/enhanced-ct-2frame", "not Hounsfield units")
