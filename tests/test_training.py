@@ -166,13 +166,8 @@ def test_volume_agreement_by_hand():
 @pytest.mark.parametrize("overlay", [[], ["scg_gcn.yaml"]], ids=["csr-sam", "scg-gcn"])
 def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out):
     prepare(write_pairs(tmp_path / "source", 5), tmp_path / "data", folds=2)  # Three validation scans for two ranks.
-    (tmp_path / "spy.json").write_text(
-        json.dumps(
-            {
-                "finalize#0": f"$torch.save(@network_def.head.state_dict(), {str(tmp_path)!r} + '/rank' + str(@local_rank))"
-            }
-        )
-    )
+    save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + str(@local_rank))"
+    (tmp_path / "spy.json").write_text(json.dumps({"finalize#0": save_head}))
     configs = [
         *(str(ROOT / "configs" / name) for name in ("train.json", *overlay, "multi_gpu_train.json")),
         str(tmp_path / "spy.json"),

@@ -58,13 +58,15 @@ class CropDataset(Dataset):
         slabs: list[tuple[int, int]] = []
         blood_weights: list[float] = []
         head_weights: list[float] = []
+        self.is_normal: list[bool] = []
         for number, file in enumerate(self.files):
             scan = np.load(file)
             has_blood = (scan[:, BLOOD] > 0.25).any((1, 2))
             slabs += [(number, slab) for slab in range(len(scan))]
             # A patient with many bloody slabs counts by the root of their number.
             blood_weights.extend(has_blood / np.sqrt(max(has_blood.sum(), 1)))
-            head_weights.extend(np.where((scan[:, DEPTH] > 0).any((1, 2)), 1, 0.4))
+            self.is_normal.append(not has_blood.any())
+            head_weights.extend(np.where((scan[:, DEPTH] > 0).any((1, 2)), 1, 0.4) * (0.3 if has_blood.any() else 1))
         if not any(blood_weights):
             self.blood_share = 0
         self._slabs = slabs
@@ -136,10 +138,14 @@ class EpochSampler(DistributedSampler):
 
 
 class MistakeMiner:
-    """A trainer's handler that tells the data set where the network has just marked blood that is not there."""
+    """A trainer's handler that tells the data set where the network has just marked blood that is not there.
+
+    Only normal scans count. In one with a bleed, faint blood is often left out of the label.
+    """
 
     def __init__(self, dataset: CropDataset, min_pixels: int = 6) -> None:
         self.mistakes, self.min_pixels = dataset.mistakes, min_pixels
+        self.is_normal = torch.tensor(dataset.is_normal)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.ITERATION_COMPLETED, self)
@@ -149,7 +155,8 @@ class MistakeMiner:
         near_blood = F.max_pool2d(F.max_pool2d(output["label"][:, 0], 4), 5, 1, 2) > 0
         marked = F.avg_pool2d((output["pred"][:, 0].detach() > 0).float(), 4, divisor_override=1)
         is_wrong = (marked * ~near_blood).sum((1, 2)).cpu() >= self.min_pixels
-        places = engine.state.batch["place"][is_wrong]
+        places = engine.state.batch["place"]
+        places = places[is_wrong & self.is_normal[places[:, 0]]]
         self.mistakes.copy_(torch.cat([places, self.mistakes])[: len(self.mistakes)])
 
     def state_dict(self) -> dict[str, torch.Tensor]:

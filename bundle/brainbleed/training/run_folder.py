@@ -34,7 +34,8 @@ class RunFolder:
         network: the network being trained.
         description: what is written beside the weights; see :mod:`brainbleed.weights`.
         resumable: the other objects whose state a resumed run needs.
-        evaluator: whose key metric decides on the best weights. With nothing to score, the last are the best.
+        evaluator: whose key metric decides on the best weights. The last epoch is always scored. With nothing to
+            score, the last weights are the best.
         settings: what must be the same for a run to resume.
         cache_files: the training scans, whose names stand for their content; these must be the same too.
         init_weights: a shipped model's name or a weights file, to start from.
@@ -95,7 +96,11 @@ class RunFolder:
             raise InputError(f"{self.folder}: the loss is no longer finite; train again with a lower --learning_rate")
         if idist.get_rank() > 0:
             return
-        score = self.evaluator.state.metrics.pop(self.evaluator.state.key_metric_name, math.nan)
+        validation = self.evaluator.state
+        is_last = engine.state.epoch == engine.state.max_epochs
+        if is_last and validation.epoch_length and validation.key_metric_name not in validation.metrics:
+            self.evaluator.run(engine.state.epoch)
+        score = validation.metrics.pop(validation.key_metric_name, math.nan)
         is_best = score >= self.best_score or self.best_score == -math.inf
         self.best_score = max(self.best_score, score)
         for name in [LAST, BEST] if is_best else [LAST]:

@@ -9,7 +9,7 @@ from monai.transforms import Transform
 from scipy import ndimage
 
 from brainbleed.errors import InputError
-from brainbleed.labels import UNSPECIFIED
+from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
 
 TOUCHING = np.ones((3, 3, 3), bool)
 
@@ -19,12 +19,13 @@ class FindLesionsd(Transform):
 
     A candidate is a connected region above ``outline``. It is kept if the mean probability of its most probable
     ``core_ml``, with zeros making up what a smaller one lacks, reaches ``confidence``. The confidence that is reported
-    is that mean with its odds scaled to put the threshold at 0.5. A lesion's voxels
-    vote on the subtype; a part keeps another subtype only if it is at least ``part_ml`` and a fifth of the lesion.
+    is that mean with its odds scaled to put the threshold at 0.5.
 
-    Adds, on the model grid, ``probability`` of blood and ``subtypes``, the label of each kept lesion, and
-    ``confidences`` in and next to each candidate; and
-    ``scan_probability``, the greatest confidence of any candidate.
+    A lesion's voxels vote on its subtype. A part keeps another subtype only if it is large: a fifth of the lesion,
+    bounded by ``part_ml`` and five times that.
+
+    Adds ``scan_probability``, the greatest confidence, and on the model grid ``probability`` of blood, ``subtypes``
+    of the kept lesions, and ``confidences`` in and next to each candidate.
     """
 
     def __init__(self, outline: float, confidence: float, core_ml: float, part_ml: float) -> None:
@@ -65,6 +66,9 @@ class FindLesionsd(Transform):
         if len(logits) == 0:
             return np.full(inside.shape, UNSPECIFIED)
         votes = logits.softmax(0).numpy() * inside
+        # One collection is on one side of the dura, so the likelier of the two takes the other's votes.
+        loser, winner = sorted([EPIDURAL - 1, SUBDURAL - 1], key=lambda index: votes[index].sum())
+        votes[winner], votes[loser] = votes[winner] + votes[loser], 0
         overall = votes.sum((1, 2, 3)).argmax()
         local = ndimage.gaussian_filter(votes, (0, 0.7, 4, 4), mode="constant").argmax(0)
         labels = np.full(inside.shape, overall + 1)

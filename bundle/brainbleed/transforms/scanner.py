@@ -29,7 +29,7 @@ class RandScannerd(RandomizableTransform):
         self,
         prob: float = 0.4,
         gain: Sequence[float] = (0.85, 1.2),
-        offset_hu: float = 2.0,
+        offset_hu: float = 3.2,
         noise_hu: float = 5.0,
         rim_hu: float = 22.0,
         partial_volume: float = 0.05,

@@ -98,26 +98,30 @@ def _intraventricular(site: _Site) -> np.ndarray:
     return ventricle * site.fill(reach * (1 - distance) + 2 * site.field(10))
 
 
-def _sulci(site: _Site) -> np.ndarray:
+def _sulci(site: _Site, half_width_mm: float) -> np.ndarray:
     """Winding lines near the surface, for the sulci that a young brain has pressed shut."""
-    folds = site.field(site.rng.uniform(10, 20), 0.8)
+    folds = site.field(site.rng.uniform(8, 18), site.rng.uniform(0.7, 0.98))
     slope = np.hypot(*np.gradient(folds, site.pixel_mm, axis=(1, 2))) + 0.02
-    sulci = site.fill(site.rng.uniform(0.8, 1.6) + 0.35 * site.field(10) - np.abs(folds) / slope)
+    sulci = site.fill(half_width_mm * (1 + 0.25 * site.field(10)) - np.abs(folds) / slope)
     return sulci * expit((site.rng.uniform(14, 32) - site.depth) / 2) * expit(4 * site.field(25) + 2)
 
 
 def _subarachnoid(site: _Site) -> np.ndarray:
     """Blood in the sulci and cisterns of one region."""
-    region = expit(8 * (1 - site.distance_from((site.depth > 2) & (site.depth < 20), site.size(18, 55))))
-    return region * np.maximum(site.fluid * expit(22 - site.depth), _sulci(site) * (site.rng.rand() < 0.85))
+    region = expit(8 * (1 - site.distance_from((site.depth > 6) & (site.depth < 25), site.size(22, 60))))
+    # A sulcus crosses the slab at a slant, which widens and softens it.
+    sulci = ndimage.gaussian_filter(
+        _sulci(site, site.rng.uniform(1, 2.2)), (0, *[site.rng.uniform(0.3, 1.2)] * 2), truncate=2
+    )
+    return region * np.maximum(site.fluid * expit(22 - site.depth), sulci * (site.rng.rand() < 0.85))
 
 
 def _atrophy(site: _Site) -> np.ndarray:
     """The wide fluid spaces of an old brain, which are no chronic bleed."""
     width = site.size(2, 6) * (1 + 0.4 * site.field(30) + 0.3 * site.field(8, 0.4))
-    return np.maximum(site.fill(width - site.depth), ndimage.maximum_filter(_sulci(site), (1, 2, 2))) * (
-        site.tissue < 55
-    )
+    return np.maximum(
+        site.fill(width - site.depth), ndimage.maximum_filter(_sulci(site, site.rng.uniform(0.8, 1.6)), (1, 2, 2))
+    ) * (site.tissue < 55)
 
 
 def _calcification(site: _Site) -> np.ndarray:
