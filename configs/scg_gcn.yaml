@@ -1,6 +1,5 @@
-# The compact SCG-GCN that ships as --model scg-gcn. An overlay on train.json.
+# A compact SCG-GCN. An overlay on train.json.
 model_name: scg-gcn
-epochs: 30
 architecture:
   class: brainbleed.networks.SCGGCN
   in_channels: 5

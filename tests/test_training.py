@@ -106,7 +106,7 @@ def test_fine_tuning_on_a_short_scan_with_crops_larger_than_it(tmp_path, out):
     prepare(tmp_path, tmp_path / "prepared")
     settings = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "crop_size": 256, "learning_rate": 1e-5, "fold": -1}
     run_here("train.json", dataset_dir=tmp_path / "prepared", output_dir=out, init_weights="default", **settings)
-    result = brainbleed.segment(tmp_path / "images/a.nii", out / "model.pt")
+    result = brainbleed.segment(tmp_path / "images/a.nii", model=out / "model.pt")
     assert result.hemorrhage and result.mask.shape == label[15:17].shape
 
 
@@ -139,8 +139,8 @@ def test_the_three_interfaces_agree(command, tmp_path, out):
     scan = write_series(small_phantom()[0], tmp_path / "scans/ct")
     run_here("inference.json", run_id="inference", dataset_dir=tmp_path / "scans", output_dir=tmp_path / "bundle")
     command("segment", scan, "-o", out)
-    result = brainbleed.segment(scan)
-    for folder in (out / "ct", tmp_path / "bundle/ct"):
+    result = brainbleed.segment(scan, tmp_path / "python")
+    for folder in (out / "ct", tmp_path / "bundle/ct", tmp_path / "python/ct"):
         assert read_result(folder) == dict(result) and result.hemorrhage
         assert np.array_equal(nibabel.load(folder / "mask.nii.gz").dataobj, result.mask.T)
 

@@ -3,24 +3,46 @@
 from functools import lru_cache
 from pathlib import Path
 
-from brainbleed.readers import load_scan
+from brainbleed.errors import naming
+from brainbleed.readers import find_study
 from brainbleed.result import Result
 from brainbleed.segmenter import Segmenter, load_segmenter
+from brainbleed.writers.case_folder import CaseFolders
 
 
-def segment(scan: str | Path, model: str | Path = "default", series: str | None = None) -> Result:
-    """Segments the one study in a NIfTI or NRRD file, or in a DICOM folder, zip or file. It writes nothing.
+def segment(
+    scan: str | Path,
+    output_dir: str | Path | None = None,
+    *,
+    model: str | Path = "default",
+    series: str | None = None,
+    report: bool = False,
+    dicom: bool = False,
+    probabilities: bool = False,
+) -> Result:
+    """Segments the one study in a NIfTI or NRRD file, or in a DICOM folder, zip or file.
 
     Args:
         scan: the path of the input.
+        output_dir: gets the study's folder, as from the command line. Without it nothing is written.
         model: a shipped model's name, or a weights file. It stays loaded for the next call.
         series: the UID of the DICOM series to use in place of the best one.
+        report: also write the report and the key image.
+        dicom: also write the DICOM objects.
+        probabilities: also write the probability of blood.
 
     Raises:
         InputError: the scan or the weights cannot be used.
     """
+    if output_dir is None and (report or dicom or probabilities):
+        raise ValueError("report, dicom and probabilities are files, so they need output_dir")
     segmenter = _loaded(model, Path(model).stat().st_mtime_ns if Path(model).is_file() else None)
-    return segmenter(load_scan(scan, series))
+    study = find_study(scan, series)
+    result = segmenter(study.load())
+    if output_dir is not None:
+        with naming(scan):
+            CaseFolders(Path(output_dir), dicom, report, probabilities).write(study.case, result)
+    return result
 
 
 @lru_cache(maxsize=2)

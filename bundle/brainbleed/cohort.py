@@ -52,7 +52,7 @@ class CohortEvaluator(Evaluator):
         self.scans = [sample["image"] for sample in dataset]
         super().__init__(segmenter.device, self.scans, decollate=False)
         self.logger = logging.Logger(__name__, logging.CRITICAL)  # The engine would log each error that it raises.
-        self.segmenter, self.series, self.dicom = segmenter, series, dicom
+        self.segmenter, self.series = segmenter, series
         self.folders = CaseFolders(Path(output_dir), dicom=dicom, report=report, probabilities=probabilities)
         self.rows: list[dict[str, Any]] = []
         self._is_batch = len(self.scans) > 1
@@ -91,8 +91,6 @@ class CohortEvaluator(Evaluator):
         return {}
 
     def _segment(self, study: Study) -> None:
-        if self.dicom and not study.is_dicom:
-            raise InputError(f"{study.source}: --dicom needs DICOM input, since its objects refer to the source slices")
         scan = study.load()
         with naming(study.source):
             result = self.segmenter(scan)

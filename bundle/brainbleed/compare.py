@@ -49,7 +49,7 @@ def _result(source: str | Path, model: str | Path) -> Mapping[str, Any]:
     if path.suffix != ".json" or not path.is_file():
         from brainbleed.api import segment
 
-        return segment(source, model)
+        return segment(source, model=model)
     try:
         result = json.loads(path.read_bytes())
         is_valid = result["schema_version"] == SCHEMA_VERSION and {"finding", "complete", "warnings", "model"} <= set(

@@ -10,6 +10,7 @@ from brainbleed.geometry import SliceGrid
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, LABEL_NAMES, SUBDURAL
 from brainbleed.measurements import Region
 from brainbleed.midline import Midline
+from brainbleed.quality import SIDE_CUT_OFF
 from brainbleed.scan import Scan
 
 JOINING_DISTANCE_MM = 3.0
@@ -41,6 +42,7 @@ def find_lesions(
 ) -> list[Lesion]:
     """The lesions of a mask on the scan's grid, the largest first."""
     lesions = []
+    has_midline = scan.is_oriented and SIDE_CUT_OFF not in scan.limitations
     blood = np.unravel_index(np.flatnonzero(mask), mask.shape)
     for label in np.unique(mask[blood]).tolist():
         for region in _connected_regions(tuple(index[mask[blood] == label] for index in blood), scan.grid):
@@ -48,7 +50,7 @@ def find_lesions(
             lesion = Lesion(
                 subtype=LABEL_NAMES[label],
                 confidence=round(float(confidence_at(points).max()), 3),
-                side=_side(midline.distance_to_left(points), weights) if scan.is_oriented else "unknown",
+                side=_side(midline.distance_to_left(points), weights) if has_midline else "unknown",
                 volume_ml=round_ml(region.volume_ml),
                 slices=(region.slices[[0, -1]] + 1).tolist(),
                 center_lps_mm=np.average(points, axis=0, weights=weights).round(1).tolist(),

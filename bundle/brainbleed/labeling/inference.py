@@ -38,7 +38,7 @@ class SegmentTask(InferTask):
 
     def segment(self, image: str) -> Result:
         with self._one_at_a_time:
-            return segment(source_of(Path(image)), self.current_model())
+            return segment(source_of(Path(image)), model=self.current_model())
 
     def __call__(self, request: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         result = self.segment(request["image"])

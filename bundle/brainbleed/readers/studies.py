@@ -23,7 +23,6 @@ class Study:
 
     source: str
     case: str
-    is_dicom: bool
     _read: Callable[[], Scan]
 
     def load(self) -> Scan:
@@ -47,7 +46,7 @@ def find_studies(scan: str | Path, series: str | None = None) -> list[Study]:
             if series:
                 raise InputError("--series chooses among DICOM series, and this is one volume")
             case = volume_stem(path) if name.lower().endswith(NIFTI_SUFFIXES) else name
-            return [Study(str(scan), (case.strip(".") and case) or "scan", False, partial(_read_volume, path))]
+            return [Study(str(scan), case if case.strip(".") else "scan", partial(_read_volume, path))]
         if not (path.is_dir() or path.is_file()):
             raise InputError("it is neither a file nor a folder")
         files: Sequence[File] = list_folder(path) if path.is_dir() else list_zip(path) if is_zip(path) else [path]
@@ -59,12 +58,16 @@ def find_studies(scan: str | Path, series: str | None = None) -> list[Study]:
     return [study for file in inner for study in _studies_or_refusal(file, series)]
 
 
-def load_scan(scan: str | Path, series: str | None = None) -> Scan:
-    """The scan of an input that holds one study."""
+def find_study(scan: str | Path, series: str | None = None) -> Study:
+    """The study of an input that holds one."""
     studies = find_studies(scan, series)
     if len(studies) > 1:
         raise InputError(f"{scan}: it holds {len(studies)} studies where one is expected; give one, or name a series")
-    return studies[0].load()
+    return studies[0]
+
+
+def load_scan(scan: str | Path, series: str | None = None) -> Scan:
+    return find_study(scan, series).load()
 
 
 def list_scans(dataset_dir: str | Path) -> list[str]:
@@ -114,7 +117,7 @@ def _studies_or_refusal(file: Path, series: str | None) -> list[Study]:
     try:
         return find_studies(file, series)
     except InputError as error:
-        return [Study(str(file), file.name, True, partial(_refuse, InputError(str(error).removeprefix(f"{file}: "))))]
+        return [Study(str(file), file.name, partial(_refuse, InputError(str(error).removeprefix(f"{file}: "))))]
 
 
 def _dicom_studies(files: Sequence[File], source: str, name: str, series: str | None) -> list[Study]:
@@ -146,8 +149,8 @@ def _dicom_studies(files: Sequence[File], source: str, name: str, series: str | 
         readers.append((is_aside, read))
     kept_readers = [read for is_aside, read in readers if not is_aside] or [read for _, read in readers[:1]]
     if len(kept_readers) == 1:
-        return [Study(source, name, True, kept_readers[0])]
-    return [Study(f"{source} (study {n})", f"{name}_study{n}", True, read) for n, read in enumerate(kept_readers, 1)]
+        return [Study(source, name, kept_readers[0])]
+    return [Study(f"{source} (study {n})", f"{name}_study{n}", read) for n, read in enumerate(kept_readers, 1)]
 
 
 def _why_nothing(path: Path, files: Sequence[File]) -> str:

@@ -36,7 +36,7 @@ def load_cases(dataset_dir: str | Path, split: str, fold: int, missing_ok: bool 
         raise InputError(f"{path}, line {error.lineno}: {error.msg}") from None
     except InputError:
         raise
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise InputError(f"{path}: each of its cases needs an image and a label, and a fold is a number") from None
 
     places: dict[str, set] = {}

@@ -26,6 +26,8 @@ class CaseFolders:
         self._written = {"summary.csv"}
 
     def write(self, case: str, result: Result) -> Path:
+        if self.dicom and not result.scan.dicom_headers:
+            raise InputError("--dicom needs DICOM input, since its objects refer to the source slices")
         names = (case if number == 1 else f"{case}_{number}" for number in count(1))
         try:
             folder = self.root / next(name for name in names if self._is_free(name, result))
