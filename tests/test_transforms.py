@@ -55,11 +55,23 @@ def test_a_scanners_offset_does_not_reach_the_network():
     )
 
 
+def find_lesions(logits, bone):
+    grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004))
+    return FindLesionsd(0.5, 0.8, 0.1, 1)({"pred": logits, "model_grid": grid, "bone": bone})
+
+
 def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
     logits = torch.full((6, 1, 40, 40), -9.0)
     logits[0, 0, 2:22, 2:22] = logits[0, 0, 30, 30] = 9  # A lesion and a speck,
     logits[0, 0, 2:22, 30:38] = 0.2  # and a doubtful patch.
     logits[2], logits[5, 0, 10, 10] = 3, 9
-    found = FindLesionsd(0.5, 0.8, 0.2, 1)({"pred": logits, "model_grid": SimpleNamespace(voxel_ml=np.array([0.004]))})
+    found = find_lesions(logits, np.zeros((1, 40, 40), bool))
     assert np.count_nonzero(found["subtypes"]) == 400 and (found["subtypes"][0, 2:22, 2:22] == 2).all()
     assert found["scan_probability"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("rows_over_bone", "kept_voxels"), [(10, 0), (5, 100)])
+def test_a_patch_that_lies_wholly_on_bone_is_partial_volume(rows_over_bone, kept_voxels):
+    logits, bone = torch.full((1, 2, 10, 10), -9.0), np.zeros((2, 10, 10), bool)
+    logits[0, 1], bone[0, :rows_over_bone] = 9, True
+    assert np.count_nonzero(find_lesions(logits, bone)["subtypes"] == 6) == kept_voxels

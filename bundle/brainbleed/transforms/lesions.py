@@ -12,6 +12,7 @@ from brainbleed.errors import InputError
 from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
 
 TOUCHING = np.ones((3, 3, 3), bool)
+ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
 
 
 class FindLesionsd(Transform):
@@ -19,7 +20,8 @@ class FindLesionsd(Transform):
 
     A candidate is a connected region above ``outline``. It is kept if the mean probability of its most probable
     ``core_ml``, with zeros making up what a smaller one lacks, reaches ``confidence``. The confidence that is reported
-    is that mean with its odds scaled to put the threshold at 0.5.
+    is that mean with its odds scaled to put the threshold at 0.5. Voxels with ``bone`` just above or below
+    count as zeros too, since a sliver of that bone makes brain as bright as blood.
 
     A lesion's voxels vote on its subtype. A part keeps another subtype only if it is large: a fifth of the lesion,
     bounded by ``part_ml`` and five times that.
@@ -38,12 +40,13 @@ class FindLesionsd(Transform):
         if not np.isfinite(probability).all():
             raise InputError("the model's output is not finite, so its weights are unusable")
         candidates, _ = ndimage.label(probability > self.outline, TOUCHING)
+        evidence = probability * ~ndimage.maximum_filter(data["bone"], footprint=ABOVE_AND_BELOW, mode="constant")
         subtypes = np.zeros(probability.shape, np.uint8)
         confidences = np.zeros(probability.shape, np.float32)
         for number, box in enumerate(ndimage.find_objects(candidates), 1):
             inside = candidates[box] == number
             voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[box[0], None, None], inside.shape)
-            confidence = self._confidence(probability[box][inside], voxel_ml[inside])
+            confidence = self._confidence(evidence[box][inside], voxel_ml[inside])
             confidences[box][inside] = confidence
             if confidence >= 0.5:
                 subtypes[box][inside] = self._vote(logits[(slice(1, None), *box)], inside, voxel_ml)[inside]

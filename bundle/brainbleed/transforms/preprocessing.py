@@ -14,6 +14,7 @@ from brainbleed.scan import AIR_HU
 
 # A newborn's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
 OFFSET_RANGE_HU = (-25, 7)
+BONE = 110  # Companded; about 130 HU.
 COARSE = 2  # The cavity is found on every second pixel.
 
 
@@ -21,7 +22,8 @@ class ToModelGridd(Transform):
     """Resamples ``scan`` to the :class:`ModelGrid`, cropped to the head.
 
     Adds ``image`` (slabs, rows, columns) on the companded scale, shifted to bring the brain's median toward 35 HU
-    whatever the scanner's calibration, the ``model_grid`` that leads back, and a rough mask of the cranial ``cavity``.
+    whatever the scanner's calibration; the ``model_grid`` that leads back; and masks of ``bone`` and the cranial
+    ``cavity``.
     """
 
     def __init__(self, pixel_mm: float, slab_mm: float) -> None:
@@ -38,7 +40,7 @@ class ToModelGridd(Transform):
             offset = np.clip(BRAIN_HU - np.median(coarse[cavity]), *OFFSET_RANGE_HU)
             image = compand(expand(image) + np.float32(offset))
         cavity = cavity.repeat(COARSE, 1).repeat(COARSE, 2)
-        return {**data, "image": image, "model_grid": grid, "cavity": cavity}
+        return {**data, "image": image, "model_grid": grid, "cavity": cavity, "bone": image > BONE}
 
 
 class StackWindowsd(Transform):
