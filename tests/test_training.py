@@ -94,9 +94,10 @@ def test_another_run_does_not_overwrite_a_model(changes, cause, trained, dataset
         run_here("train.json", dataset_dir=dataset, output_dir=trained, **SHORT | changes)
 
 
-def test_training_never_writes_over_the_shipped_weights(dataset, out):
+def test_training_never_writes_over_the_shipped_weights(dataset):
     with pytest.raises(brainbleed.InputError, match="shipped weights"):
-        run_here("train.json", dataset_dir=dataset, output_dir=ROOT / "models", cache_dir=out)
+        run_here("train.json", dataset_dir=dataset, output_dir=ROOT / "models")
+    assert {path.suffix for path in (ROOT / "models").iterdir()} == {".pt", ".json"}
 
 
 def test_fine_tuning_on_a_short_scan_with_crops_larger_than_it(tmp_path, out):

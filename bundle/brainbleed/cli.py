@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only once its arguments are found to be right."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -78,8 +79,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _segment(arguments: argparse.Namespace) -> None:
+    # Imports make millions of objects that last. Keeping the collector off them saves time now and at exit.
+    gc.disable()
     from brainbleed.cohort import CohortEvaluator
     from brainbleed.segmenter import load_segmenter
+
+    gc.freeze()
+    gc.enable()
 
     options = {name: getattr(arguments, name) for name in ("series", "dicom", "report", "probabilities")}
     samples = [{"image": scan} for scan in arguments.scans]

@@ -59,7 +59,7 @@ def _head(points: Sequence[np.ndarray], bleeds: Sequence[int]) -> tuple[np.ndarr
     # Narrower at the front, like an egg.
     depth = (1 - _radius([x * (1 - y.clip(-99, 99) / 900), y, z], (0, 0, 0), BRAIN_RADII)) * 68
     folds = np.sin(0.3 * x + 2 * np.sin(0.13 * y)) + np.sin(0.27 * y + 2 * np.sin(0.12 * z + 0.1 * x)) + np.sin(0.2 * z)
-    hu = np.where(depth < 12 + 4 * folds, np.float32(38), np.float32(30))
+    hu = 33.5 + 3 * np.tanh((12 + 3 * folds - depth) / 3)  # Gray matter over white.
     hu[_radius([side, y, z], (17, 2, -4), (12, 20, 12)) < 1] = 36
     hu[(np.abs(folds) < 0.13) & (depth < 10)] = 20
     hu[(side < 1.5) & ((np.abs(y) > 38) | (z > 28))] = 22

@@ -22,6 +22,11 @@ logger = logging.getLogger(__name__)
 BEST, LAST, CHECKPOINT = "model.pt", "model_last.pt", "checkpoint.pt"
 
 
+def check_output_dir(output_dir: str | Path) -> None:
+    if Path(output_dir).resolve() == (bundle_root() / "models").resolve():
+        raise InputError(f"{output_dir}: training never writes over the shipped weights; choose another folder")
+
+
 def is_finished(folder: Path) -> bool:
     return (folder / CHECKPOINT).exists() and bool(load_tensors(folder / CHECKPOINT).get("is_finished"))
 
@@ -53,8 +58,6 @@ class RunFolder:
         init_weights: str | None = None,
     ) -> None:
         self.folder = Path(output_dir)
-        if self.folder.resolve() == (bundle_root() / "models").resolve():
-            raise InputError(f"{output_dir}: training never writes over the shipped weights; choose another folder")
         self.network: nn.Module = getattr(network, "module", network)
         self.description, self.evaluator = description, evaluator
         self.resumable = {"network": self.network, **resumable}
