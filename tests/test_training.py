@@ -168,7 +168,7 @@ def test_volume_agreement_by_hand():
 def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out):
     prepare(write_pairs(tmp_path / "source", 5), tmp_path / "data", folds=2)  # Three validation scans for two ranks.
     save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + str(@local_rank))"
-    (tmp_path / "spy.json").write_text(json.dumps({"finalize#0": save_head}))
+    (tmp_path / "spy.json").write_text(json.dumps({"finalize#0": f"{save_head} or torch.distributed.barrier()"}))
     configs = [
         *(str(ROOT / "configs" / name) for name in ("train.json", *overlay, "multi_gpu_train.json")),
         str(tmp_path / "spy.json"),
