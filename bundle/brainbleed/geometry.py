@@ -126,6 +126,11 @@ class SliceGrid:
         return self.bounds[:, 1] - self.bounds[:, 0]
 
     @property
+    def slice_mm(self) -> float:
+        """The median extent of a slice."""
+        return float(np.median(self.extents))
+
+    @property
     def voxel_ml(self) -> np.ndarray:
         """The volume of one voxel, for each slice."""
         return self.extents * np.linalg.norm(np.cross(self.row_step, self.column_step)) / 1000

@@ -77,6 +77,6 @@ def _sampling_limitations(scan: Scan) -> list[str]:
         listed = ", ".join(f"{grid.gaps[i]:.1f} mm between slices {i + 1} and {i + 2}" for i in holes[:4])
         more = f", and {len(holes) - 4} more" if len(holes) > 4 else ""
         limitations.append(f"Slices are missing: the scan has a gap of {listed}{more}.")
-    elif (spacing := max(float(np.median(grid.extents)), *grid.pixel_mm)) > THICK_SLICE_MM:
+    elif (spacing := max(grid.slice_mm, *grid.pixel_mm)) > THICK_SLICE_MM:
         limitations.append(f"The slices are {spacing:.0f} mm apart, which is too coarse to rule out a bleed.")
     return limitations

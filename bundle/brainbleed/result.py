@@ -70,7 +70,7 @@ class Result(Mapping[str, Any]):
     def _content(self) -> dict[str, Any]:
         grid = self.scan.grid
         geometry = {
-            "slice_spacing_mm": round(float(np.median(grid.extents)), 2),
+            "slice_spacing_mm": round(grid.slice_mm, 2),
             "tilt_degrees": round(grid.tilt_degrees, 1),
         }
         return {

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from brainbleed.errors import InputError
 from brainbleed.geometry import SUPERIOR
 from brainbleed.quality import UnsuitableScanError, check_scan
@@ -109,7 +107,7 @@ def _rank(stack: Stack) -> tuple:
         not _is_axial(stack),
         _length(stack) < 80,
         "DERIVED" in stack.first.image_type,
-        round(abs(float(np.median(stack.grid.extents)) - 5) * 2),
+        round(abs(stack.grid.slice_mm - 5) * 2),
         -round(_length(stack)),
         stack.first.series_number or 0,
         stack.first.series_uid,

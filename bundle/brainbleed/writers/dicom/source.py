@@ -3,7 +3,6 @@
 from typing import Any
 
 import highdicom
-import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
@@ -39,7 +38,7 @@ def conforming_sources(scan: Scan) -> list[Dataset]:
         for keyword in MAY_BE_EMPTY:
             source.setdefault(keyword, None)
         if scan.dicom_frames[0] is None and not source.get("SliceThickness"):
-            source.SliceThickness = round(float(np.median(scan.grid.extents)), 3)
+            source.SliceThickness = round(scan.grid.slice_mm, 3)
         if source.PatientSex not in ("M", "F", "O"):
             source.PatientSex = None
         if source.get("PatientIdentityRemoved") == "YES" and not source.get("DeidentificationMethodCodeSequence"):
