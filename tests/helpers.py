@@ -1,6 +1,7 @@
 """Phantoms as files, a stand-in network with a known answer, and ways to run the commands."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -13,8 +14,10 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from monai.bundle import run
 from scipy.ndimage import maximum_filter
 
+from brainbleed.errors import unwrapped
 from brainbleed.geometry import SliceGrid
 from brainbleed.labels import INTRAPARENCHYMAL
 from brainbleed.phantom import CLOT_CENTER, axial_grid, make_phantom
@@ -103,6 +106,21 @@ def bundle_command(*arguments):
 
 def run_bundle(*arguments, cwd=ROOT):
     return subprocess.run(bundle_command(*arguments), cwd=cwd, capture_output=True, text=True, timeout=600)
+
+
+def run_here(*configs, **overrides):
+    """Runs some of the bundle's configs, merged, in this process."""
+    plain = {name: str(value) if isinstance(value, Path) else value for name, value in overrides.items()}
+    with unwrapped():
+        run(config_file=[str(ROOT / "configs" / name) for name in configs], logging_file=False, **plain)
+
+
+def torchrun(*arguments):
+    """Two processes on this machine."""
+    launch = ["--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()]
+    command = map(str, [sys.executable, "-m", "torch.distributed.run", *launch, *arguments])
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    return subprocess.run(list(command), capture_output=True, text=True, timeout=300, env=environment)
 
 
 def needs_program(name):

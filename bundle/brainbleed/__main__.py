@@ -1,3 +1,3 @@
-from brainbleed.cli import main
+from brainbleed.cli import start
 
-raise SystemExit(main())
+raise SystemExit(start())

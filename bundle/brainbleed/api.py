@@ -38,13 +38,15 @@ def segment(
         raise ValueError("report, dicom and probabilities are files, so they need output_dir")
     segmenter = _loaded(model, Path(model).stat().st_mtime_ns if Path(model).is_file() else None)
     study = find_study(scan, series)
-    result = segmenter(study.load())
-    if output_dir is not None:
-        with naming(scan):
-            CaseFolders(Path(output_dir), dicom, report, probabilities).write(study.case, result)
+    image = study.load()
+    if output_dir is None:
+        return segmenter(image)
+    with naming(scan):
+        folders = CaseFolders(Path(output_dir), dicom, report, probabilities)
+        folders.write(folders.choose(study.case, image), result := segmenter(image))
     return result
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _loaded(model: str | Path, modified: int | None) -> Segmenter:
     return load_segmenter(model)

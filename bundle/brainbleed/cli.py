@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only once its arguments are found to be right."""
 
 import argparse
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,14 @@ from pathlib import Path
 
 from brainbleed import __version__
 from brainbleed.errors import InputError
+
+
+def start() -> int:
+    """The entry point of a process."""
+    # Imports make millions of objects that last. Scanning them seldom, and not at exit, saves a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -79,13 +88,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _segment(arguments: argparse.Namespace) -> None:
-    # Imports make millions of objects that last. Keeping the collector off them saves time now and at exit.
-    gc.disable()
     from brainbleed.cohort import CohortEvaluator
     from brainbleed.segmenter import load_segmenter
-
-    gc.freeze()
-    gc.enable()
 
     options = {name: getattr(arguments, name) for name in ("series", "dicom", "report", "probabilities")}
     samples = [{"image": scan} for scan in arguments.scans]

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+STAGING_PREFIX = ".partial-"
+
 
 @contextmanager
 def atomic(target: Path, replace_folder: bool = False) -> Iterator[Path]:
@@ -15,7 +17,7 @@ def atomic(target: Path, replace_folder: bool = False) -> Iterator[Path]:
 
     A folder that has something in it is replaced only with ``replace_folder``.
     """
-    staging = target.parent / f".partial-{uuid.uuid4().hex[:12]}"
+    staging = target.parent / f"{STAGING_PREFIX}{uuid.uuid4().hex[:12]}"
     staging.mkdir(parents=True)
     try:
         yield staging / target.name
@@ -24,6 +26,15 @@ def atomic(target: Path, replace_folder: bool = False) -> Iterator[Path]:
         (staging / target.name).replace(target)
     finally:
         shutil.rmtree(staging)
+
+
+def unfinished_writes(folder: Path) -> dict[str, list[Path]]:
+    """The staging folders that killed runs have left, by their target's name. None holds anything but a new copy."""
+    found: dict[str, list[Path]] = {}
+    for staging in folder.glob(f"{STAGING_PREFIX}*"):
+        if len(entries := list(staging.glob("*"))) == 1:
+            found.setdefault(entries[0].name, []).append(staging)
+    return found
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -10,7 +10,6 @@ from brainbleed.geometry import SliceGrid
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, LABEL_NAMES, SUBDURAL
 from brainbleed.measurements import Region
 from brainbleed.midline import Midline
-from brainbleed.quality import SIDE_CUT_OFF
 from brainbleed.scan import Scan
 
 JOINING_DISTANCE_MM = 3.0
@@ -42,8 +41,8 @@ def find_lesions(
 ) -> list[Lesion]:
     """The lesions of a mask on the scan's grid, the largest first."""
     lesions = []
-    has_midline = scan.is_oriented and SIDE_CUT_OFF not in scan.limitations
-    blood = np.unravel_index(np.flatnonzero(mask), mask.shape)
+    has_midline = scan.is_oriented and not scan.is_side_cut_off
+    blood = np.unravel_index(np.flatnonzero(mask > 0), mask.shape)
     for label in np.unique(mask[blood]).tolist():
         for region in _connected_regions(tuple(index[mask[blood] == label] for index in blood), scan.grid):
             points, weights = scan.grid.to_patient(*region.voxels), scan.grid.voxel_ml[region.voxels[0]]

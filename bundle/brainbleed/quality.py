@@ -13,7 +13,6 @@ PIXEL_MM, SLAB_MM = 2.0, 5.0
 # An end slice with more than this share of the brain's widest cross-section has cut through the brain.
 CUT_SHARE = 0.3
 THICK_SLICE_MM = 10.5
-SIDE_CUT_OFF = "The head is only partly covered: a side of the brain is outside the field of view."
 
 
 class UnsuitableScanError(InputError):
@@ -54,7 +53,8 @@ def _coverage_limitations(scan: Scan) -> list[str]:
     patches, _ = ndimage.label(outside, IN_PLANE)
     exposed = ndimage.binary_dilation(patches == patches[:, :1, :1], IN_PLANE, 2) & cavity
     if np.median(exposed.sum((1, 2))[areas > 0.6 * areas.max()]) * pixel_mm > 50:
-        limitations.append(SIDE_CUT_OFF)
+        scan.is_side_cut_off = True
+        limitations.append("The head is only partly covered: a side of the brain is outside the field of view.")
     return limitations
 
 

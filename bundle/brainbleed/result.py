@@ -25,7 +25,7 @@ class Result(Mapping[str, Any]):
         mask: uint8 labels on the scan's own grid, indexed like ``scan.hu``.
         probability: the model's score that the scan shows any blood.
         lesions: the largest first.
-        model: its name, version and checksum.
+        model: its name, version and checksums.
         probability_map: computes the probability of blood on the scan's grid.
     """
 
@@ -68,11 +68,6 @@ class Result(Mapping[str, Any]):
 
     @cached_property
     def _content(self) -> dict[str, Any]:
-        grid = self.scan.grid
-        geometry = {
-            "slice_spacing_mm": round(grid.slice_mm, 2),
-            "tilt_degrees": round(grid.tilt_degrees, 1),
-        }
         return {
             "schema_version": SCHEMA_VERSION,
             "finding": self.finding,
@@ -81,10 +76,7 @@ class Result(Mapping[str, Any]):
             "probability": round(self.probability, 3),
             "volume_ml": self.volume_ml,
             "lesions": [asdict(lesion) for lesion in self.lesions],
-            "warnings": self.warnings,
-            "series": {**self.scan.series, **geometry, "sha256": self.scan.checksum()},
-            "model": self.model,
-            "brainbleed_version": __version__,
+            **provenance(self.scan, self.model),
         }
 
     def __getitem__(self, key: str) -> Any:
@@ -98,6 +90,17 @@ class Result(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"<Result: {self.finding}>"
+
+
+def provenance(scan: Scan, model: Mapping[str, str]) -> dict[str, Any]:
+    """The part of ``result.json`` that is known before the scan is segmented."""
+    geometry = {"slice_spacing_mm": round(scan.grid.slice_mm, 2), "tilt_degrees": round(scan.grid.tilt_degrees, 1)}
+    return {
+        "warnings": scan.limitations + scan.warnings,
+        "series": {**scan.series, **geometry, "sha256": scan.checksum},
+        "model": model,
+        "brainbleed_version": __version__,
+    }
 
 
 def format_ml(volume: float) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class Scan:
         warnings: what the user should know about how the scan was read.
         limitations: warnings that also rule out a confident "no hemorrhage".
         is_oriented: false if the file does not say which side is left.
+        is_side_cut_off: true if the field of view leaves out a side of the brain.
         nifti_header: the header of a NIfTI or NRRD input, which the mask takes over.
         dicom_headers: for DICOM, the data set of each slice without its pixels.
         dicom_frames: for a multi-frame file, the frame index of each slice.
@@ -36,7 +38,9 @@ class Scan:
     nifti_header: Any = None
     dicom_headers: list[Any] = field(default_factory=list)
     dicom_frames: list[int | None] = field(default_factory=list)
+    is_side_cut_off: bool = False
 
+    @cached_property
     def checksum(self) -> str:
         """Tells this scan's voxels and geometry from any other's."""
         digest = hashlib.sha256(np.ascontiguousarray(self.hu).data)
@@ -50,8 +54,7 @@ class Scan:
 
 def to_hounsfield(values: np.ndarray) -> np.ndarray:
     """Rounds rescaled values to int16. Filler becomes air: NaN, anything below air, and negatives stored unsigned."""
-    if values.dtype.kind == "f":
-        values = np.rint(np.nan_to_num(values, nan=AIR_HU))
-    hu = np.clip(values, np.float32(AIR_HU), np.float32(MAX_HU)).astype(np.int16)
-    hu[values > np.iinfo(np.int16).max] = AIR_HU
-    return hu
+    if not values.max() <= np.iinfo(np.int16).max:
+        values = np.where(values <= np.iinfo(np.int16).max, values, np.float32(AIR_HU))
+    hu = np.clip(values, np.float32(AIR_HU), np.float32(MAX_HU))
+    return np.rint(hu, out=hu).astype(np.int16)

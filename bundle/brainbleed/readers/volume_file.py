@@ -1,6 +1,5 @@
 """Reads NIfTI and NRRD files."""
 
-import gzip
 import io
 import zlib
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ from typing import Any
 import nibabel
 import nrrd
 import numpy as np
+from isal import igzip
+from isal.igzip_lib import IsalError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
@@ -60,11 +61,12 @@ def read_volume(path: Path) -> Volume:
         volume = _read_nrrd(path) if path.name.lower().endswith(NRRD_SUFFIXES) else _read_nifti(path)
     except InputError:
         raise
-    except (
+    except (  # type: ignore[misc]  # isal's stubs declare its error as an instance.
         OSError,
         EOFError,
         ValueError,
         zlib.error,
+        IsalError,
         StopIteration,
         HeaderDataError,
         WrapStructError,
@@ -89,7 +91,7 @@ def read_volume_scan(path: Path) -> Scan:
 def _read_nifti(path: Path) -> Volume:
     with path.open("rb") as file:
         # Downloads and converters leave plain files called .nii.gz, and compressed ones called .nii.
-        stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        stream: io.BufferedIOBase = igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
         kinds = [k for k in (nibabel.Nifti1Image, nibabel.Nifti2Image) if k.header_class.may_contain_header(start)]
         if not kinds:

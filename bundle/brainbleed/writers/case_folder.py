@@ -2,18 +2,21 @@
 
 import json
 import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from brainbleed.errors import InputError
-from brainbleed.files import atomic, write_json
-from brainbleed.result import Result
+from brainbleed.files import atomic, unfinished_writes, write_json
+from brainbleed.result import Result, provenance
+from brainbleed.scan import Scan
 from brainbleed.writers.nifti import write_niftis
 
-OUR_FILES = {
-    *("result.json", "mask.nii.gz", "image.nii.gz", "probability.nii.gz"),
-    *("report.html", "key_image.png", "seg.dcm", "sr.dcm", "key_image.dcm"),
-}
+MAIN_FILES, IMAGE_FILES, PROBABILITY_FILES = ("result.json", "mask.nii.gz"), ("image.nii.gz",), ("probability.nii.gz",)
+REPORT_FILES, DICOM_FILES = ("report.html", "key_image.png"), ("seg.dcm", "sr.dcm", "key_image.dcm")
+OUR_FILES = {*MAIN_FILES, *IMAGE_FILES, *PROBABILITY_FILES, *REPORT_FILES, *DICOM_FILES}
 
 
 class CaseFolders:
@@ -23,14 +26,36 @@ class CaseFolders:
         if blocker := next((path for path in (root, *root.parents) if path.is_file()), None):
             raise InputError(f"{blocker}: this is a file, and the output needs a folder")
         self.root, self.dicom, self.report, self.probabilities = root, dicom, report, probabilities
-        self._written = {"summary.csv"}
+        self._leftovers = unfinished_writes(root)
 
-    def write(self, case: str, result: Result) -> Path:
-        if self.dicom and not result.scan.dicom_headers:
+    def choose(self, case: str, scan: Scan, claim: Callable[[str], bool] = lambda name: True) -> Path:
+        """The folder for a scan's result. ``claim`` takes a name for this run, unless it is taken."""
+        if self.dicom and not scan.dicom_headers:
             raise InputError("--dicom needs DICOM input, since its objects refer to the source slices")
-        names = (case if number == 1 else f"{case}_{number}" for number in count(1))
-        try:
-            folder = self.root / next(name for name in names if self._is_free(name, result))
+        folders = (self.root / (case if number == 1 else f"{case}_{number}") for number in count(1))
+        with self._writing():
+            return next(f for f in folders if _is_free(f, scan) and claim(f"folder {f.name.casefold()}"))
+
+    def up_to_date(self, folder: Path, scan: Scan, model: Mapping[str, str]) -> Mapping[str, Any] | None:
+        """The folder's result, if it is of this scan, model and version, and has just the files that are asked for."""
+        earlier = _read_result(folder)
+        if any(earlier.get(key) != value for key, value in provenance(scan, model).items()):
+            return None
+        optional: dict[tuple[str, ...], bool] = {
+            IMAGE_FILES: scan.nifti_header is None,
+            PROBABILITY_FILES: self.probabilities,
+        }
+        optional |= {REPORT_FILES: self.report, DICOM_FILES: self.dicom, MAIN_FILES: True}
+        if any((folder / name).is_file() != wanted for names, wanted in optional.items() for name in names):
+            return None
+        if self.dicom:
+            from brainbleed.writers.dicom.source import refers_to
+
+            return earlier if refers_to(folder / "seg.dcm", scan) else None
+        return earlier
+
+    def write(self, folder: Path, result: Result) -> None:
+        with self._writing():
             with atomic(folder, replace_folder=True) as staged:
                 staged.mkdir()
                 if folder.exists():
@@ -39,22 +64,15 @@ class CaseFolders:
                         folder, staged, True, lambda at, _: OUR_FILES if Path(at) == folder else (), dirs_exist_ok=True
                     )
                 self._write_files(staged, result)
+            for leftover in self._leftovers.pop(folder.name, []):
+                shutil.rmtree(leftover, ignore_errors=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise InputError(f"cannot write to {self.root}: {error.strerror or error}") from None
-        self._written.add(folder.name.casefold())
-        return folder
-
-    def _is_free(self, name: str, result: Result) -> bool:
-        folder = self.root / name
-        if name.casefold() in self._written or folder.is_symlink():
-            return False
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-            return True
-        try:
-            earlier = json.loads((folder / "result.json").read_bytes())["series"]
-            return all(earlier.get(key) == result["series"].get(key) for key in ("sha256", "uid"))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return False
 
     def _write_files(self, folder: Path, result: Result) -> None:
         write_niftis(folder, result, self.probabilities)
@@ -74,3 +92,23 @@ class CaseFolders:
 
                 write_dicom(folder, result, key_image)
         write_json(folder / "result.json", dict(result))
+
+
+def _is_free(folder: Path, scan: Scan) -> bool:
+    if folder.name.casefold() == "summary.csv" or folder.is_symlink():
+        return False
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return True
+    series = _read_result(folder).get("series")
+    return isinstance(series, dict) and [series.get("sha256"), series.get("uid")] == [
+        scan.checksum,
+        scan.series.get("uid"),
+    ]
+
+
+def _read_result(folder: Path) -> dict[str, Any]:
+    """Empty if the folder has none of ours."""
+    try:
+        return dict(json.loads((folder / "result.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

@@ -5,6 +5,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 
 from brainbleed.orthogonal_grid import OrthogonalGrid
 from brainbleed.readers.volume_file import nifti_header
@@ -38,4 +39,6 @@ def save_nifti(path: Path, array: np.ndarray, like: Any) -> None:
     for key in (*forms, "xyzt_units"):
         header[key] = like[key]
     header["pixdim"][:4] = like["pixdim"][:4]
-    nibabel.save(kind(array.T, None, header), path)
+    # ISA-L's gzip is several times as fast as zlib's.
+    with igzip.IGzipFile(path, "wb", 1, mtime=0) if path.suffix == ".gz" else path.open("wb") as file:
+        kind(array.T, None, header).to_stream(file)

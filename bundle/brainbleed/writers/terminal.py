@@ -1,30 +1,34 @@
 """The short table that the terminal shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from brainbleed.result import Result, format_ml
+from brainbleed.result import format_ml
 
 MAX_ROWS = 8
 
 
-def describe(result: Result, folder: Path) -> str:
-    lines = [f"{folder.name}: {result.finding}"]
-    if result.lesions:
-        rows = [["subtype", "side", "mL", "slices", "confidence"]] + [
-            [item.subtype, item.side, format_ml(item.volume_ml), "{}-{}".format(*item.slices), f"{item.confidence:.2f}"]
-            for item in result.lesions[:MAX_ROWS]
-        ]
+def describe(result: Mapping[str, Any], folder: Path, is_earlier: bool = False) -> str:
+    """``result`` is the content of ``result.json``."""
+    lesions, series = result["lesions"], result["series"]
+    lines = [f"{folder.name}: {result['finding']}" + " (skipped: finished earlier)" * is_earlier]
+    if lesions:
+        rows = [["subtype", "side", "mL", "slices", "confidence"]] + [_row(**item) for item in lesions[:MAX_ROWS]]
         lines += align(rows, text_columns=2)
-    if len(result.lesions) > MAX_ROWS:
-        lines.append(f"and {len(result.lesions) - MAX_ROWS} smaller")
-    if others := result.scan.series.get("others"):
-        lines.append(f"Series used: {result.scan.series['description']!r}, the best of {len(others) + 1}")
-    lines += [f"Warning: {warning}" for warning in result.warnings]
+    if len(lesions) > MAX_ROWS:
+        lines.append(f"and {len(lesions) - MAX_ROWS} smaller")
+    if others := series.get("others"):
+        lines.append(f"Series used: {series['description']!r}, the best of {len(others) + 1}")
+    lines += [f"Warning: {warning}" for warning in result["warnings"]]
     lines.append(f"Files: {folder}")
     if (folder / "report.html").exists():
         lines += [f"Picture: {folder / 'key_image.png'}", f"Report: {folder / 'report.html'}"]
     return "\n  ".join(lines).encode(errors="backslashreplace").decode()
+
+
+def _row(subtype: str, side: str, volume_ml: float, slices: list[int], confidence: float, **_: Any) -> list[str]:
+    return [subtype, side, format_ml(volume_ml), "{}-{}".format(*slices), f"{confidence:.2f}"]
 
 
 def align(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:

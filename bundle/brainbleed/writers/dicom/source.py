@@ -1,9 +1,10 @@
 """What the DICOM objects take over from their source, and what they have in common."""
 
+from pathlib import Path
 from typing import Any
 
 import highdicom
-from pydicom import uid
+from pydicom import dcmread, uid
 from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 
@@ -50,6 +51,22 @@ def conforming_sources(scan: Scan) -> list[Dataset]:
         raise InputError("--dicom cannot refer to its slices, since several have the same SOPInstanceUID")
     sources[0].decode()  # Its text goes into objects with another character set.
     return sources
+
+
+def refers_to(segmentation: Path, scan: Scan) -> bool:
+    """Whether a SEG is of this scan's images, and names their patient and study as their headers do now."""
+    try:
+        written = dcmread(segmentation, stop_before_pixels=True)
+        images = {
+            item.ReferencedSOPInstanceUID for item in written.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+        }
+    except Exception:  # pydicom raises many kinds on a damaged file.
+        return False
+    sources = conforming_sources(scan)
+    return images == {source.SOPInstanceUID for source in sources} and all(
+        str(written.get(keyword) or "") == str(sources[0].get(keyword) or "")
+        for keyword in ("StudyInstanceUID", *MAY_BE_EMPTY)
+    )
 
 
 def new_series(offset: int, description: str) -> dict[str, Any]:
