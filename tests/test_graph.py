@@ -85,3 +85,9 @@ def test_eval_mode_is_deterministic_and_a_trained_network_can_be_copied():
 def test_the_cnn_module_has_14_convolutions_and_3_poolings():
     kinds = [type(module) for module in SCGGCN(**SMALL).cnn.modules()]
     assert (kinds.count(torch.nn.Conv2d), kinds.count(torch.nn.MaxPool2d)) == (14, 3)
+
+
+@pytest.mark.parametrize("layer", ["gcn", "sage", "gat", None])
+def test_each_variant_exports_to_torchscript(layer):
+    network, image = SCGGCN(**SMALL, graph_layer=layer).eval(), torch.randn(2, 2, 32, 48)
+    torch.testing.assert_close(torch.jit.script(network)(image), network(image))

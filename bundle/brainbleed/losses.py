@@ -1,9 +1,10 @@
 """Training losses."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import torch
-from monai.losses import DiceLoss
+from monai.losses import DiceLoss, FocalLoss, TverskyLoss
 from torch import nn
 from torch.nn import functional as F
 
@@ -18,28 +19,80 @@ class BloodSubtypeLoss(nn.Module):
 
     The prediction has a logit for blood and then one for each subtype, or none. The target has two channels: the
     share of the pixel that is blood, and its label. Blood of unspecified subtype trains only the first logit.
+    ``subtype_balance`` weights each subtype's pixels. ``blood_loss``, a loss on logits, takes the place of the
+    first two terms.
     """
 
-    def __init__(self, bce_weight: float = 3.0, dice_weight: float = 1.0, subtype_weight: float = 0.2) -> None:
+    def __init__(
+        self,
+        bce_weight: float = 3.0,
+        dice_weight: float = 1.0,
+        subtype_weight: float = 0.2,
+        subtype_balance: Sequence[float] = (1, 1, 1, 1, 1),
+        blood_loss: nn.Module | None = None,
+    ) -> None:
         super().__init__()
+        self.subtype_balance, self.blood_loss = subtype_balance, blood_loss
         self.bce_weight, self.dice_weight, self.subtype_weight = bce_weight, dice_weight, subtype_weight
         self.dice = DiceLoss(batch=True, squared_pred=True, smooth_nr=0.1, smooth_dr=0.1)
 
     def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        logit, blood, label = prediction[:, :1].float().contiguous(), target[:, :1], target[:, 1].long()
-        loss = self.bce_weight * F.binary_cross_entropy_with_logits(logit, blood)
-        # In the batch's Dice, a crop counts by the root of its blood, so that small bleeds are worth finding.
-        scale = (blood.sum((1, 2, 3), keepdim=True) + SMALL_BLEED_PIXELS) ** -0.25
-        loss = loss + self.dice_weight * self.dice(logit.sigmoid() * scale, blood * scale)
-        known = (blood[:, 0] > 0.5) & (label > 0) & (label != UNSPECIFIED)
-        if prediction.shape[1] > 1 and known.any():
+        blood, label = target[:, :1], target[:, 1].long()
+        loss = (self.blood_loss or self._bce_and_dice)(prediction[:, :1].float().contiguous(), blood)
+        if prediction.shape[1] > 1 and (known := (blood[:, 0] > 0.5) & (label > 0) & (label != UNSPECIFIED)).any():
             # Each crop counts by the root of its blood, or large clots would drown the thin subtypes.
             weights = known.sum((1, 2), keepdim=True).rsqrt().expand_as(known)[known]
+            weights = weights * weights.new_tensor(self.subtype_balance)[label[known] - 1]
             errors = F.cross_entropy(
                 prediction.movedim(1, -1)[known][:, 1:].float(), label[known] - 1, reduction="none"
             )
             loss = loss + self.subtype_weight * (errors * weights).sum() / weights.sum()
         return loss
+
+    def _bce_and_dice(self, logit: torch.Tensor, blood: torch.Tensor) -> torch.Tensor:
+        # In the batch's Dice, a crop counts by the root of its blood, so that small bleeds are worth finding.
+        scale = (blood.sum((1, 2, 3), keepdim=True) + SMALL_BLEED_PIXELS) ** -0.25
+        dice = self.dice(logit.sigmoid() * scale, blood * scale)
+        return self.bce_weight * F.binary_cross_entropy_with_logits(logit, blood) + self.dice_weight * dice
+
+
+class FocalTverskyLoss(TverskyLoss):
+    """``(1 - Tversky index) ** gamma`` on the batch's logits: equations 14 and 15 of the SCG-GCN paper.
+
+    As there, ``beta`` weights false positives and ``1 - beta`` false negatives. MONAI's ``beta`` is the opposite.
+    """
+
+    def __init__(self, beta: float = 0.3, gamma: float = 4 / 3) -> None:
+        super().__init__(sigmoid=True, alpha=beta, beta=1 - beta, batch=True, reduction="none")
+        self.gamma = gamma
+
+    def forward(self, input: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        return super().forward(input, target).pow(self.gamma).sum()
+
+
+class MultiTaskLoss(nn.Module):
+    """CSR-SAM's loss: focal loss on the slice's class, plus ``balance`` times the sum of the branches' Dice losses.
+
+    The prediction is that of :class:`brainbleed.networks.MultiTaskCSRSAM`, and the target as for
+    :class:`BloodSubtypeLoss`. Class 0 is label 1, and so on. A sample without blood of those labels has no class.
+    """
+
+    def __init__(self, balance: float = 1.0, gamma: float = 2.0, num_classes: int = 2) -> None:
+        super().__init__()
+        self.balance, self.num_classes = balance, num_classes
+        self.focal = FocalLoss(to_onehot_y=True, gamma=gamma, use_softmax=True, reduction="none")
+        self.dice = DiceLoss(sigmoid=True, batch=True, reduction="sum")
+        self.parts: dict[str, torch.Tensor] = {}
+
+    def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        finest, classes, coarser = prediction.float().tensor_split([1, 1 + self.num_classes], dim=1)
+        branches, blood = torch.cat([finest, coarser], dim=1), target[:, :1]
+        label = (target[:, 1] * (blood[:, 0] > 0)).amax((1, 2)).round()
+        known = (label > 0) & (label <= self.num_classes)
+        errors = self.focal(classes[:, :, :1, 0], (label - 1).where(known, 0)[:, None, None]).sum((1, 2))
+        focal, dice = (errors * known).sum() / known.sum().clamp(1), self.dice(branches, blood.expand_as(branches))
+        self.parts = {"focal_loss": focal.detach(), "dice_loss": dice.detach()}
+        return focal + self.balance * dice
 
 
 class SCGLoss(nn.Module):
@@ -54,11 +107,11 @@ class SCGLoss(nn.Module):
         super().__init__()
         self.loss, self.coarse_weight, self.graph_weight = loss, coarse_weight, graph_weight
         self._graph_losses = partial(graph_losses, network)
-        self.parts: dict[str, float] = {}
+        self.parts: dict[str, torch.Tensor] = {}
 
     def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         coarse, graph = self.loss(prediction[:, -1:], target), self._graph_losses()
-        self.parts = {name: value.item() for name, value in {"coarse_loss": coarse, **graph}.items()}
+        self.parts = {name: value.detach() for name, value in {"coarse_loss": coarse, **graph}.items()}
         return (
             self.loss(prediction[:, :-1], target)
             + self.coarse_weight * coarse

@@ -2,7 +2,7 @@
 
 from brainbleed.networks.blocks import CSRBlock, SpatialAttention
 from brainbleed.networks.build import build_network
-from brainbleed.networks.csr_sam import CSRSAMUNet
+from brainbleed.networks.csr_sam import CSRSAMUNet, MultiTaskCSRSAM
 from brainbleed.networks.graph import GATLayer, GCNLayer, GraphSAGELayer, SCGBlock, SelfConstructingGraph, graph_loss
 from brainbleed.networks.scg_gcn import SCGGCN
 
@@ -13,6 +13,7 @@ __all__ = [
     "GATLayer",
     "GCNLayer",
     "GraphSAGELayer",
+    "MultiTaskCSRSAM",
     "SCGBlock",
     "SelfConstructingGraph",
     "SpatialAttention",

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from brainbleed.networks.blocks import CSRBlock, SpatialAttention, conv_unit, pixel_head, stem
+
+PAPER_CHANNELS = (64, 128, 256, 512, 1024)
 
 
 class DecoderLevel(nn.Module):
@@ -52,7 +55,7 @@ class CSRSAMUNet(nn.Module):
         self,
         in_channels: int = 1,
         out_channels: int = 2,
-        channels: Sequence[int] = (64, 128, 256, 512, 1024),
+        channels: Sequence[int] = PAPER_CHANNELS,
         stem_stride: int = 1,
         num_classes: int = 0,
         skip_kernel_size: int = 3,
@@ -98,13 +101,7 @@ class CSRSAMUNet(nn.Module):
         self.head = pixel_head(channels[0], out_channels, stem_stride, foreground_bias)
         self.classifier: nn.Module | None = None
         if num_classes:
-            self.classifier = nn.Sequential(
-                nn.AdaptiveAvgPool2d(1),
-                nn.Flatten(),
-                nn.Linear(channels[-1], channels[0]),
-                nn.LeakyReLU(negative_slope),
-                nn.Linear(channels[0], num_classes),
-            )
+            self.classifier = _class_head(nn.AdaptiveAvgPool2d(1), channels[-1], channels[0], num_classes)
 
     def encode(self, x: torch.Tensor) -> list[torch.Tensor]:
         """The features of each level, the bottleneck last."""
@@ -117,11 +114,15 @@ class CSRSAMUNet(nn.Module):
             levels.append(x)
         return levels
 
-    def decode(self, levels: list[torch.Tensor]) -> torch.Tensor:
-        x = levels[-1]
+    def decoder_stages(self, levels: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The features after each decoder level, the finest last."""
+        stages = levels[-1:]
         for index, level in enumerate(self.decoder):
-            x = level(x, levels[-2 - index])
-        return self.head(x)
+            stages.append(level(stages[-1], levels[-2 - index]))
+        return stages[1:]
+
+    def decode(self, levels: list[torch.Tensor]) -> torch.Tensor:
+        return self.head(self.decoder_stages(levels)[-1])
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.decode(self.encode(x))
@@ -132,3 +133,50 @@ class CSRSAMUNet(nn.Module):
             raise ValueError("this network has no classification head: build it with num_classes")
         levels = self.encode(x)
         return self.decode(levels), self.classifier(levels[-1])
+
+
+class MultiTaskCSRSAM(CSRSAMUNet):
+    """CSR-SAM with the paper's heads: a two-way softmax branch on each decoder level, and a class for the slice.
+
+    ``forward`` gives (batch, 1 + num_classes, height, width): the finest branch's log odds of blood, and then the
+    class logits, the same at every pixel. In training, the other branches' log odds follow as further channels, for
+    :class:`brainbleed.losses.MultiTaskLoss`. ``options`` are those of :class:`CSRSAMUNet`.
+    """
+
+    def __init__(
+        self,
+        channels: Sequence[int] = PAPER_CHANNELS,
+        num_classes: int = 2,
+        pre_activation: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(out_channels=2, channels=channels, pre_activation=pre_activation, **options)
+        self.num_classes = num_classes
+        self.branches = nn.ModuleList(nn.Conv2d(width, 2, 1) for width in reversed(channels[1:-1]))
+        # The maximum, since a mean over the slice would thin out a small bleed.
+        self.class_head = _class_head(nn.AdaptiveMaxPool2d(1), channels[-1], channels[0], num_classes)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        levels = self.encode(x)
+        stages = self.decoder_stages(levels)
+        classes = self.class_head(levels[-1])[:, :, None, None].expand(-1, -1, x.shape[2], x.shape[3])
+        outputs = [_log_odds(self.head(stages[-1])), classes]
+        if self.training:
+            for index, branch in enumerate(self.branches):
+                outputs.append(F.interpolate(_log_odds(branch(stages[index])), x.shape[2:], mode="bilinear"))
+        return torch.cat(outputs, dim=1)
+
+    def segment_and_classify(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log odds of blood (batch, 1, height, width), and the class logits (batch, num_classes)."""
+        output = self(x)
+        return output[:, :1], output[:, 1 : 1 + self.num_classes, 0, 0]
+
+
+def _class_head(pooling: nn.Module, in_features: int, hidden: int, num_classes: int) -> nn.Sequential:
+    layers = nn.Linear(in_features, hidden), nn.LeakyReLU(0.001), nn.Linear(hidden, num_classes)
+    return nn.Sequential(pooling, nn.Flatten(), *layers)
+
+
+def _log_odds(logits: torch.Tensor) -> torch.Tensor:
+    """Of a softmax over blood, which is first, and background."""
+    return logits[:, :1] - logits[:, 1:]

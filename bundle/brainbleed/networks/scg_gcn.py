@@ -25,18 +25,18 @@ class CNNModule(nn.Module):
         if len(channels) != len(self.CONVS_PER_STAGE):
             raise ValueError(f"channels needs a width for each of the four stages, got {channels}")
         entries = [
-            stem(in_channels, channels[0], stem_stride, negative_slope=0),
+            stem(in_channels, channels[0], stem_stride, negative_slope=0.0),
             *(
-                nn.Sequential(nn.MaxPool2d(2), conv_unit(channels[n], channels[n + 1], negative_slope=0))
+                nn.Sequential(nn.MaxPool2d(2), conv_unit(channels[n], channels[n + 1], negative_slope=0.0))
                 for n in range(3)
             ),
         ]
         self.stages = nn.ModuleList(
-            nn.Sequential(entry, *(conv_unit(width, width, negative_slope=0) for _ in range(count - 1)))
+            nn.Sequential(entry, *(conv_unit(width, width, negative_slope=0.0) for _ in range(count - 1)))
             for entry, width, count in zip(entries, channels, self.CONVS_PER_STAGE, strict=True)
         )
         self.sides = nn.ModuleList(
-            nn.Sequential(conv_unit(width, side_channels, 1, negative_slope=0), nn.Dropout(dropout))
+            nn.Sequential(conv_unit(width, side_channels, 1, negative_slope=0.0), nn.Dropout(dropout))
             for width in channels
         )
         self.fuse = pixel_head(side_channels * len(channels), 1, stem_stride)
@@ -95,7 +95,7 @@ class SCGGCN(nn.Module):
         )
         self.inference = nn.ModuleList(
             nn.Sequential(
-                conv_unit(side_channels * (2 if level or graph_layer else 1), side_channels, negative_slope=0),
+                conv_unit(side_channels * (2 if level or graph_layer else 1), side_channels, negative_slope=0.0),
                 *((nn.Upsample(scale_factor=2.0), nn.Dropout(dropout)) if level < len(channels) - 1 else ()),
             )
             for level in range(len(channels))

@@ -1,5 +1,6 @@
 """MONAI dictionary transforms for head CT."""
 
+from brainbleed.transforms.clahe import CLAHEd
 from brainbleed.transforms.lesions import FindLesionsd, ToScanGridd
 from brainbleed.transforms.loading import LoadScand
 from brainbleed.transforms.preprocessing import StackWindowsd, ToModelGridd
@@ -7,6 +8,7 @@ from brainbleed.transforms.scanner import RandScannerd
 from brainbleed.transforms.synthetic import RandSyntheticBleedd
 
 __all__ = [
+    "CLAHEd",
     "FindLesionsd",
     "LoadScand",
     "RandScannerd",
