@@ -1,8 +1,9 @@
-# A compact SCG-GCN. An overlay on train.json.
+# The shipped SCG-GCN. An overlay on train.json.
 model_name: scg-gcn
+epochs: 28
 architecture:
   class: brainbleed.networks.SCGGCN
-  in_channels: 5
+  in_channels: 7
   out_channels: 6
   channels: [16, 32, 48, 64]
   stem_stride: 2
@@ -10,9 +11,3 @@ architecture:
   node_size: 1
   dropout: 0.0
   foreground_bias: -4.0
-train#trainer#loss_function:
-  _target_: brainbleed.losses.SCGLoss
-  loss: "@loss"
-  network: "@network"
-  coarse_weight: 0.3
-  graph_weight: 0.05

@@ -95,7 +95,7 @@ def test_exports_have_free_sizes_and_agree_with_eager_mode(name, tmp_path):
     bundle.ckpt_export(filepath=str(tmp_path / "model.ts"), **common)
     bundle.onnx_export(filepath=str(tmp_path / "model.onnx"), args_file=str(CONFIGS / "onnx_export.yaml"), **common)
     script, session = torch.jit.load(tmp_path / "model.ts"), onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    for shape in ((1, 5, 96, 64), (3, 5, 48, 112)):
+    for shape in ((1, 7, 96, 64), (3, 7, 48, 112)):
         with torch.no_grad():
             expected = model.network()(image := torch.rand(shape) * 2 - 1)
             torch.testing.assert_close(script(image), expected, atol=1e-3, rtol=1e-3)

@@ -3,10 +3,15 @@ import math
 import pytest
 import torch
 
-from brainbleed import InputError
+from brainbleed import InputError, hardware
+from brainbleed.inferers import SliceStackInferer
 from brainbleed.losses import BloodSubtypeLoss
 from brainbleed.networks import CSRBlock, CSRSAMUNet, SpatialAttention, build_network
+from brainbleed.networks.folding import fold_batch_norms
+from brainbleed.segmenter import load_segmenter
 from brainbleed.training import Muon
+from brainbleed.weights import load_model
+from helpers import small_phantom
 
 SMALL = {"in_channels": 2, "out_channels": 3, "channels": [8, 16, 24]}
 
@@ -75,3 +80,31 @@ def test_muon_makes_an_update_nearly_orthogonal():
     Muon([weight], lr=1).step()
     singular_values = torch.linalg.svdvals(weight.detach().flatten(1))
     assert singular_values.max() / singular_values.min() < 2
+
+
+@pytest.mark.parametrize("name", ["default", "scg-gcn"])
+def test_folding_batch_norms_changes_no_logit(name):
+    network, image = load_model(name).network(), torch.rand(2, 7, 32, 48) * 2 - 1
+    folded = fold_batch_norms(network)
+    torch.testing.assert_close(folded(image), network(image), atol=1e-3, rtol=1e-3)
+    assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules()) <= 1
+
+
+def test_only_slices_with_a_hint_of_blood_are_mirrored():
+    def left_edge(x):
+        return x + torch.tensor([2.0, 0])
+
+    stack = torch.tensor([[-9.0, -9], [1, 1]]).view(1, 1, 2, 1, 2)
+    assert SliceStackInferer()(stack, left_edge).flatten().tolist() == [-7, -9, 2, 2]
+
+
+def test_bfloat16_gives_nearly_the_same_mask(monkeypatch):
+    scan, label = small_phantom()
+    slab = label.sum((1, 2)).argmax()
+    segmenter, masks = load_segmenter(), []
+    image = segmenter.preprocessing({"image": scan})["image"][None, :, slab : slab + 1]
+    for is_on in (False, True):
+        monkeypatch.setattr(hardware, "cpu_has_bfloat16", lambda is_on=is_on: is_on)
+        with torch.no_grad():
+            masks.append(segmenter.inferer(image, segmenter.network)[0, 0])
+    assert not torch.equal(*masks) and ((masks[0] > 0) != (masks[1] > 0)).sum() < 0.01 * (masks[0] > 0).sum()

@@ -23,7 +23,7 @@ PHILIPS = "dicom/philips-phantom-small/philips-phantom-small.zip"
     [
         (4, 45, 90, "epidural", "left"),
         (13, 15, 40, "intraparenchymal", "right"),
-        (84, 0.1, 8, "subarachnoid", "left"),
+        (84, 2, 12, "subarachnoid", "left"),
         (86, 35, 120, "subdural", "right"),
         (457, 100, 160, "intraparenchymal", "left"),
     ],
@@ -33,6 +33,11 @@ def test_bleeds_are_found(case, lowest_ml, highest_ml, subtype, side, real_data)
     result = brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}")
     assert result.complete and lowest_ml < result.volume_ml["total"] < highest_ml
     assert (subtype, side) in [(lesion.subtype, lesion.side) for lesion in result.lesions]
+
+
+@pytest.mark.parametrize("case", [4, 13, 84, 86, 457])
+def test_scg_gcn_finds_the_bleeds_too(case, real_data):
+    assert brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}", model="scg-gcn").hemorrhage
 
 
 def test_the_normal_study_has_no_bleed_thick_or_thin(real_data):

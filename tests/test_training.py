@@ -2,29 +2,28 @@
 
 import csv
 import json
-import os
 import subprocess
-import sys
 
 import nibabel
 import numpy as np
 import pytest
 import torch
-from monai.bundle import run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import brainbleed
-from brainbleed.errors import unwrapped
+from brainbleed.networks import build_network
 from brainbleed.prepare.dataset import prepare
 from brainbleed.training.scores import summarize
+from brainbleed.weights import load_model
 from dicom_files import write_series
 from helpers import (
     ROOT,
     bundle_command,
-    free_port,
     read_result,
     run_bundle,
+    run_here,
     small_phantom,
+    torchrun,
     wait_for,
     write_nifti,
     write_pairs,
@@ -44,15 +43,6 @@ def dataset(tmp_path_factory):
 def training_arguments(dataset, output):
     options = SHORT | {"dataset_dir": dataset, "output_dir": output, "config_file": ROOT / "configs/train.json"}
     return ["run", "training", *(text for name, value in options.items() for text in (f"--{name}", value))]
-
-
-def run_here(config, **overrides):
-    with unwrapped():
-        run(
-            config_file=str(ROOT / "configs" / config),
-            logging_file=False,
-            **{k: v if isinstance(v, int | float | list) else str(v) for k, v in overrides.items()},
-        )
 
 
 @pytest.fixture(scope="module")
@@ -167,46 +157,40 @@ def test_volume_agreement_by_hand():
 @pytest.mark.parametrize("overlay", [[], ["scg_gcn.yaml"]], ids=["csr-sam", "scg-gcn"])
 def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out):
     prepare(write_pairs(tmp_path / "source", 5), tmp_path / "data", folds=2)  # Three validation scans for two ranks.
-    save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + str(@local_rank))"
+    save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + str(torch.distributed.get_rank()))"
     (tmp_path / "spy.json").write_text(json.dumps({"finalize#0": f"{save_head} or torch.distributed.barrier()"}))
     configs = [
         *(str(ROOT / "configs" / name) for name in ("train.json", *overlay, "multi_gpu_train.json")),
         str(tmp_path / "spy.json"),
     ]
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        2,
-        "--master-addr",
-        "127.0.0.1",
-        "--master-port",
-        free_port(),
-    ]
-    options = [
-        "--config_file",
-        configs,
-        "--dataset_dir",
-        tmp_path / "data",
-        "--output_dir",
-        out,
-        "--epochs",
-        1,
-        "--steps_per_epoch",
-        3,
-        "--batch_size",
-        2,
-    ]
-    command = [*torchrun, "-m", "monai.bundle", "run", "training", *options]
-    finished = subprocess.run(
-        list(map(str, command)),
-        capture_output=True,
-        text=True,
-        timeout=300,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-    )
+    options = ["--config_file", configs, "--dataset_dir", tmp_path / "data", "--output_dir", out]
+    short = ["--epochs", 1, "--steps_per_epoch", 3, "--batch_size", 2]
+    finished = torchrun("-m", "monai.bundle", "run", "training", *options, *short)
     assert finished.returncode == 0, finished.stderr
     torch.testing.assert_close(torch.load(tmp_path / "rank0"), torch.load(tmp_path / "rank1"))
     assert finished.stdout.count("Epoch 1/1") == finished.stdout.count("val_specificity") == 1
     assert ("kl_loss" in finished.stdout) == bool(overlay)
+
+
+def test_weights_of_format_1_still_segment_and_fine_tune(dataset, command, tmp_path, out):
+    architecture = {"class": "brainbleed.networks.CSRSAMUNet", "in_channels": 2, "out_channels": 6, "channels": [4, 8]}
+    description = {
+        "format_version": 1,
+        **{"name": "mine", "version": "0.1.0", "architecture": architecture},
+        "preprocessing": {"pixel_mm": 1.5, "slab_mm": 5.0, "windows": [[0, 0, 100], [1, 0, 100]]},
+        "thresholds": {"outline": 0.35, "confidence": 0.7, "core_ml": 0.1, "part_ml": 1.0},
+    }
+    (tmp_path / "mine.json").write_text(json.dumps(description))
+    torch.save(build_network(architecture).state_dict(), weights := tmp_path / "mine.pt")
+    assert command("segment", write_nifti(tmp_path / "ct.nii"), "--model", weights, "-o", tmp_path / "o").status == 0
+
+    run_here("train.json", dataset_dir=dataset, output_dir=out, init_weights=weights, **SHORT | {"epochs": 1})
+    tuned = load_model(out / "model.pt").description
+    assert tuned["architecture"] == architecture and tuned["thresholds"]["crescent_mm"] is None
+    assert (tuned["preprocessing"]["leveling_hu"], tuned["preprocessing"]["landmarks"]) == (0, [])
+
+
+def test_fine_tuning_scg_gcn_needs_only_its_name(dataset, out):
+    run_here("train.json", dataset_dir=dataset, output_dir=out, init_weights="scg-gcn", **SHORT | {"epochs": 1})
+    assert load_model(out / "model.pt").identity["name"] == "scg-gcn"
+    assert EventAccumulator(str(out)).Reload().Scalars("kl_loss")[0].value > 0

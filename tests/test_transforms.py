@@ -3,20 +3,27 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.transform import Rotation
 
 from brainbleed.anatomy import cranial_cavity, depth_below_skull
 from brainbleed.intensity import compand, expand
 from brainbleed.labels import LABEL_VALUES, SUBTYPES
 from brainbleed.scan import Scan
-from brainbleed.transforms import FindLesionsd, RandSyntheticBleedd, ToModelGridd
-from helpers import small_phantom
+from brainbleed.transforms import CLAHEd, FindLesionsd, RandSyntheticBleedd, ToModelGridd
+from helpers import clot_phantom, small_phantom, stack_grid
 
 
 @pytest.fixture(scope="module")
 def normal_crop():
-    image = ToModelGridd(0.9, 5)({"scan": small_phantom(())[0]})["image"][16:19]
+    sample = ToModelGridd(0.9, 5)({"scan": small_phantom(())[0]})
+    image = sample["image"][16:19]
     depth = depth_below_skull(cranial_cavity(image, 0.9), 0.9)
-    return {"image": image, "depth": depth, "label": np.zeros((2, *image.shape[1:]), np.float32)}
+    return {
+        "image": image,
+        "depth": depth,
+        "midline": sample["midline"][17],
+        "label": np.zeros((2, *image.shape[1:]), np.float32),
+    }
 
 
 def painted(crop, name, hu):
@@ -34,7 +41,7 @@ def test_synthetic_bleed_is_bright_labeled_and_inside_the_skull(normal_crop, nam
         assert sample["image"][1][blood].mean() > 48
 
 
-@pytest.mark.parametrize(("name", "hu"), [("atrophy", 10), ("calcification", 120)])
+@pytest.mark.parametrize(("name", "hu"), [("atrophy", 10), ("calcification", 120), ("venous_sinus", 64)])
 def test_look_alike_is_painted_and_not_labeled(normal_crop, name, hu):
     samples = painted(normal_crop, name, hu)
     assert max(np.abs(sample["image"] - normal_crop["image"]).max() for sample in samples) > 20
@@ -55,9 +62,9 @@ def test_a_scanners_offset_does_not_reach_the_network():
     )
 
 
-def find_lesions(logits, bone):
-    grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004))
-    return FindLesionsd(0.5, 0.8, 0.1, 1)({"pred": logits, "model_grid": grid, "bone": bone})
+def find_lesions(logits, bone, crescent_mm=None):
+    grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004), pixel_mm=0.9)
+    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm)({"pred": logits, "model_grid": grid, "bone": bone})
 
 
 def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
@@ -75,3 +82,43 @@ def test_a_patch_that_lies_wholly_on_bone_is_partial_volume(rows_over_bone, kept
     logits, bone = torch.full((1, 2, 10, 10), -9.0), np.zeros((2, 10, 10), bool)
     logits[0, 1], bone[0, :rows_over_bone] = 9, True
     assert np.count_nonzero(find_lesions(logits, bone)["subtypes"] == 6) == kept_voxels
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "crescent_mm", "label"), [(30, 15, 180, 1), (90, 5, 180, 2), (30, 15, None, 2)]
+)
+def test_shape_settles_a_close_vote_between_epidural_and_subdural(rows, columns, crescent_mm, label):
+    logits = torch.full((6, 1, 96, 96), -9.0)
+    logits[0, 0, :rows, :columns], logits[1], logits[2] = 9, 3, 3.1
+    assert find_lesions(logits, np.zeros((1, 96, 96), bool), crescent_mm)["subtypes"].max() == label
+
+
+def test_a_bright_slab_is_leveled_and_a_clot_in_it_stays_bright():
+    scan, label = small_phantom()
+    slab = label.sum((1, 2)).argmax()
+    brightened = Scan(scan.hu + np.int16(12) * (np.arange(len(label)) == slab)[:, None, None], scan.grid)
+    plain, leveled = (ToModelGridd(0.9, 5, leveling_hu=15)({"scan": each}) for each in (scan, brightened))
+    inside = plain["skull"][slab] > 5
+    assert np.abs(leveled["image"][slab] - plain["image"][slab])[inside].max() < 2
+    assert leveled["image"][slab][inside].max() > 60
+
+
+def test_landmarks_follow_a_turned_head():
+    turned = stack_grid(rotation=Rotation.from_euler("z", 20, degrees=True).as_matrix())
+    sample = ToModelGridd(0.9, 5)({"scan": clot_phantom(turned)})
+    voxels = np.argwhere(sample["cavity"])[::97]
+    # The phantom's plane of symmetry is x = 0.
+    left_mm = sample["model_grid"].to_patient(voxels)[:, 0]
+    assert np.abs(sample["midline"][tuple(voxels.T)] - left_mm).max() < 4
+    assert 50 < sample["skull"].max() < 80 and not sample["skull"][:, 0].any()
+
+
+def test_clahe_spreads_faint_contrast_in_each_plane_alone():
+    faint = 0.5 + 0.02 * torch.randn(64, 64, generator=torch.Generator().manual_seed(0))
+    faint[0, :2] = torch.tensor([0, 1])
+    image = torch.stack([faint, torch.zeros(64, 64)])[None]
+    result = CLAHEd("image", 16, 0.05)({"image": image, "label": "kept"})
+    assert result["image"][0, 0].std() > 3 * faint.std() and not result["image"][0, 1].any()
+    assert result["image"].shape == image.shape and result["label"] == "kept"
+    with pytest.raises(ValueError, match="0 to 1"):
+        CLAHEd("image")({"image": image * 80})

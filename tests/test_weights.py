@@ -4,8 +4,9 @@ import zipfile
 
 import pytest
 import torch
+from monai.bundle import ConfigParser
 
-from brainbleed.weights import SHIPPED_MODELS, load_model
+from brainbleed.weights import load_model
 from helpers import ROOT
 
 
@@ -58,9 +59,11 @@ def test_weights_saved_from_a_gpu_load_on_the_cpu(weights):
     assert {weight.device.type for weight in load_model(weights).network().parameters()} == {"cpu"}
 
 
-def test_the_training_config_describes_the_shipped_model():
-    config, shipped = json.loads((ROOT / "configs/train.json").read_text()), load_model().description
+@pytest.mark.parametrize(("name", "overlays"), [("default", []), ("scg-gcn", ["scg_gcn.yaml"])])
+def test_the_training_config_describes_the_shipped_model(name, overlays):
+    config = ConfigParser.load_config_files([str(ROOT / "configs" / file) for file in ("train.json", *overlays)])
+    shipped = load_model(name).description
     assert [shipped[key] for key in ("architecture", "preprocessing", "thresholds")] == [
         config[key] for key in ("architecture", "model_input", "thresholds")
     ]
-    assert all(load_model(name).path.stat().st_size < 15e6 for name in SHIPPED_MODELS)
+    assert load_model(name).path.stat().st_size < 15e6

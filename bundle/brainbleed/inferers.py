@@ -1,4 +1,4 @@
-"""Runs a 2D network over a stack of slices."""
+"""Runs a 2D network, in mixed precision where that is faster."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,28 +7,42 @@ import torch
 from monai.inferers import Inferer
 from torch.nn import functional as F
 
+from brainbleed.hardware import mixed_precision
 
-class SliceStackInferer(Inferer):
+
+class MixedPrecisionInferer(Inferer):
+    """Runs the network on a batch as it is, and returns float32. On a GPU, train with the trainer's ``amp`` too."""
+
+    def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
+        with mixed_precision(inputs.device):
+            return network(inputs.as_subclass(torch.Tensor), *args, **kwargs).float()
+
+
+class SliceStackInferer(MixedPrecisionInferer):
     """Maps (batch, channels, slices, rows, columns) to logits of that layout, a few whole slices at a time.
 
     Args:
-        mirror: average with the prediction for the left-right mirrored scan.
+        mirror: average with the prediction for the left-right mirrored slice.
         batch_size: slices given to the network at once.
+        mirror_above: a slice whose first logit stays under this is plainly empty, and is not mirrored.
     """
 
-    def __init__(self, mirror: bool = True, batch_size: int = 4) -> None:
-        self.mirror, self.batch_size = mirror, batch_size
+    def __init__(self, mirror: bool = True, batch_size: int = 4, mirror_above: float = -2.0) -> None:
+        self.mirror, self.batch_size, self.mirror_above = mirror, batch_size, mirror_above
 
     def __call__(self, inputs: torch.Tensor, network: Callable, *args: Any, **kwargs: Any) -> torch.Tensor:
-        slices = inputs.as_subclass(torch.Tensor).movedim(2, 1).flatten(0, 1)
+        slices, run = inputs.as_subclass(torch.Tensor).movedim(2, 1).flatten(0, 1), super().__call__
         rows, columns = slices.shape[-2:]
         multiple = getattr(network, "size_multiple", 1)
-        logits = []
-        for batch in slices.split(self.batch_size):
-            batch = F.pad(batch, (0, -columns % multiple, 0, -rows % multiple), mode="replicate")
-            batch = batch.contiguous(memory_format=torch.channels_last)
-            output = network(batch, *args, **kwargs)
-            if self.mirror:
-                output = (output + network(batch.flip(-1), *args, **kwargs).flip(-1)) / 2
-            logits.append(output[..., :rows, :columns])
-        return torch.cat(logits).unflatten(0, (len(inputs), -1)).movedim(1, 2)
+        if rows % multiple or columns % multiple:
+            slices = F.pad(slices, (0, -columns % multiple, 0, -rows % multiple), mode="replicate")
+
+        def predict(batch: torch.Tensor) -> torch.Tensor:
+            return run(batch.contiguous(memory_format=torch.channels_last), network, *args, **kwargs)
+
+        logits = torch.cat([predict(batch) for batch in slices.split(self.batch_size)])
+        doubtful = torch.nonzero(logits[:, 0].amax((1, 2)) > self.mirror_above)[:, 0]
+        if self.mirror and len(doubtful):
+            for chosen in doubtful.split(self.batch_size):
+                logits[chosen] = (logits[chosen] + predict(slices[chosen].flip(-1)).flip(-1)) / 2
+        return logits[..., :rows, :columns].unflatten(0, (len(inputs), -1)).movedim(1, 2)

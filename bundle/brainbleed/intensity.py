@@ -29,3 +29,8 @@ def expand(companded: np.ndarray) -> np.ndarray:
     excess = companded - linear
     gain = np.where(excess > 0, np.float32(_HIGH_GAIN), np.float32(-_LOW_GAIN))
     return linear + np.sign(excess) * _KNEE * np.expm1(excess / gain)
+
+
+def shift(companded: np.ndarray, offsets_hu: np.ndarray) -> np.ndarray:
+    """Adds HU to each slab of a companded image."""
+    return np.stack([compand(expand(slab) + float(hu)) for slab, hu in zip(companded, offsets_hu, strict=True)])

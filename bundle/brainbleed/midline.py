@@ -8,7 +8,7 @@ import numpy as np
 from brainbleed.geometry import LEFT
 from brainbleed.model_grid import ModelGrid
 
-YAWS, ROLLS = np.radians(np.arange(-45, 46, 3)), np.radians(np.arange(-15, 16, 5))
+YAWS, ROLLS = range(-42, 43, 7), (-10, 0, 10)  # Degrees. The best of these is then refined.
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,22 @@ def find_midline(cavity: np.ndarray, grid: ModelGrid) -> Midline:
     """The plane in which the cranial cavity best mirrors onto itself, however the head is turned."""
     if not cavity.any():
         return Midline(grid.to_patient(np.array([grid.shape]) // 2)[0], LEFT)
-    voxels = np.argwhere(cavity)
+    voxels = np.argwhere(cavity[:, ::2, ::2]) * np.array([1, 2, 2])
     points = grid.to_patient(voxels)
     center = np.average(points, axis=0, weights=grid.slab_mm[voxels[:, 0]])
     points = points[np.random.default_rng(0).integers(len(points), size=4000)]
 
-    def symmetry(left: np.ndarray) -> float:
+    def symmetry(angles: tuple[int, int]) -> float:
+        left = _direction(*angles)
         mirrored = points - 2 * np.outer((points - center) @ left, left)
         # A round head is symmetric in any plane, so the scanner's own gets a small advantage.
         return float(grid.values_at(cavity, mirrored).mean() + 0.03 * (left @ LEFT))
 
-    normals = [np.array([np.cos(y) * np.cos(r), np.sin(y) * np.cos(r), np.sin(r)]) for y, r in product(YAWS, ROLLS)]
-    return Midline(center, max(normals, key=symmetry))
+    yaw, roll = max(product(YAWS, ROLLS), key=symmetry)
+    nearby = product(range(yaw - 4, yaw + 5, 2), range(roll - 6, roll + 7, 3))
+    return Midline(center, _direction(*max(nearby, key=symmetry)))
+
+
+def _direction(yaw_degrees: float, roll_degrees: float) -> np.ndarray:
+    yaw, roll = np.radians([yaw_degrees, roll_degrees])
+    return np.array([np.cos(yaw) * np.cos(roll), np.sin(yaw) * np.cos(roll), np.sin(roll)])

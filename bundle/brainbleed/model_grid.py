@@ -72,6 +72,14 @@ class ModelGrid:
         in_plane = self._start + voxels[:, 1:] * self.pixel_mm
         return np.column_stack([self.slab_heights[voxels[:, 0]], in_plane]) @ self._axes
 
+    def distances_along(self, direction: np.ndarray, origin: np.ndarray) -> np.ndarray:
+        """How far each voxel lies from ``origin`` in a unit ``direction``."""
+        up, back, left = self._axes @ direction
+        rows, columns = (start + np.arange(n) * self.pixel_mm for start, n in zip(self._start, self._size, strict=True))
+        terms = self.slab_heights * up - origin @ direction, rows * back, columns * left
+        heights, rows, columns = np.ix_(*(term.astype(np.float32) for term in terms))
+        return heights + rows + columns
+
     def values_at(self, array: np.ndarray, points: np.ndarray) -> np.ndarray:
         """What an array on this grid holds at the voxels nearest to some positions (n, 3)."""
         along_axes = points @ self._axes.T
@@ -140,11 +148,13 @@ class ModelGrid:
 
     def _average(self, array: np.ndarray, members: np.ndarray, middle: int) -> np.ndarray:
         """The mean of some slices, lined up on the middle one to the nearest pixel."""
+        if len(members) == 1:
+            return array[middle].astype(np.float32)
         shifts = np.rint(self._source.pixel_shifts[members] - self._source.pixel_shifts[middle]).astype(int)
         weights = (self._source.extents[members] / self._source.extents[members].sum()).astype(np.float32)
         mean = np.zeros(array.shape[1:], np.float32)
         for index, shift, weight in zip(members, shifts, weights, strict=True):
-            mean += weight * np.roll(array[index], tuple(shift), axis=(0, 1))
+            mean += weight * (np.roll(array[index], tuple(shift), axis=(0, 1)) if shift.any() else array[index])
         return mean
 
 
@@ -155,6 +165,8 @@ def _sample(
     # grid_sample wants (column, row), scaled so that the plane spans -1 to 1.
     size = np.array(plane.shape)
     start, down, across = torch.tensor((np.vstack([first + 0.5 - size / 2, steps]) * 2 / size)[:, [1, 0]]).float()
-    grid = (start + torch.arange(shape[0])[:, None, None] * down) + torch.arange(shape[1])[:, None] * across
+    # Laid out as two planes, which is several times as fast to fill as pairs.
+    rows, columns = start[:, None] + down[:, None] * torch.arange(shape[0]), across[:, None] * torch.arange(shape[1])
+    grid = (rows[:, :, None] + columns[:, None]).movedim(0, -1)
     source = torch.from_numpy(np.ascontiguousarray(plane, np.float32))
     return F.grid_sample(source[None, None], grid[None], mode=mode, align_corners=False)[0, 0].numpy()

@@ -1,8 +1,10 @@
 """Runs the stages that ``inference.json`` declares on one scan."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from torch import nn
 from brainbleed import bundle_root
 from brainbleed.errors import unwrapped
 from brainbleed.findings import find_lesions
-from brainbleed.midline import find_midline
+from brainbleed.networks.folding import fold_batch_norms
 from brainbleed.result import Result
 from brainbleed.scan import Scan
 from brainbleed.weights import load_model
@@ -32,7 +34,8 @@ class Segmenter:
         identity: Mapping[str, str],
     ) -> None:
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
-        self.network, self.device, self.identity = network.eval(), device, dict(identity)
+        self.network, self.device = fold_batch_norms(network), device
+        self.identity = {**identity, "settings_sha256": _fingerprint(preprocessing, network, inferer, postprocessing)}
 
     def __call__(self, scan: Scan) -> Result:
         with unwrapped(), torch.inference_mode():
@@ -43,9 +46,17 @@ class Segmenter:
         lesions = []
         if mask.any():
             confidence_at = partial(grid.values_at, data["confidences"])
-            lesions = find_lesions(scan, mask, find_midline(data["cavity"], grid), confidence_at)
+            lesions = find_lesions(scan, mask, data["midline_plane"], confidence_at)
         probability_map = partial(grid.to_scan, data["probability"], "bilinear", np.float32)
         return Result(scan, mask, data["scan_probability"], lesions, self.identity, probability_map)
+
+
+def _fingerprint(preprocessing: Any, network: nn.Module, inferer: Inferer, postprocessing: Any) -> str:
+    """Tells apart pipelines with the same weights and other settings."""
+    steps = [
+        step for stage in (preprocessing, inferer, postprocessing) for step in getattr(stage, "transforms", [stage])
+    ]
+    return hashlib.sha256(repr([network, *((type(step), vars(step)) for step in steps)]).encode()).hexdigest()
 
 
 def load_segmenter(model: str | Path = "default", device: str | None = None) -> Segmenter:

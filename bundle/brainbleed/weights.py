@@ -17,7 +17,7 @@ from brainbleed.errors import InputError, first_line, naming
 from brainbleed.files import atomic, write_json
 from brainbleed.networks import build_network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION_FIELDS = {
     "name": (),
     "version": (),
@@ -25,8 +25,13 @@ DESCRIPTION_FIELDS = {
     "preprocessing": ("pixel_mm", "slab_mm", "windows"),
     "thresholds": ("outline", "confidence", "core_ml", "part_ml"),
 }
+# A description may leave these out, as all of format 1 do.
+OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
+    "preprocessing": {"leveling_hu": 0, "landmarks": [], "value_range": [-1, 1], "clahe": None},
+    "thresholds": {"crescent_mm": None},
+}
 # The default model is a CSR-SAM.
-SHIPPED_MODELS = {"default": "model.pt", "csr-sam": "model.pt"}
+SHIPPED_MODELS = {"default": "model.pt", "csr-sam": "model.pt", "scg-gcn": "scg_gcn.pt"}
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,10 @@ def save_model(path: Path, network: nn.Module, description: Mapping[str, Any]) -
         torch.save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}, staged)
 
 
+def with_optional_fields(description: dict[str, Any]) -> dict[str, Any]:
+    return description | {section: fields | description[section] for section, fields in OPTIONAL_FIELDS.items()}
+
+
 def _read_description(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path.name} is missing beside it; training writes the two files, and they belong together")
@@ -100,10 +109,10 @@ def _read_description(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{path.name} is not valid JSON ({first_line(error)})") from None
     version = description.get("format_version") if isinstance(description, dict) else None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path.name} has format version {version}, and this brainbleed reads {FORMAT_VERSION}")
+    if version not in (1, FORMAT_VERSION):
+        raise InputError(f"{path.name} has format version {version}, and this brainbleed reads up to {FORMAT_VERSION}")
     for section, fields in DESCRIPTION_FIELDS.items():
         content = description.get(section)
         if content is None or (fields and not (isinstance(content, dict) and set(fields) <= set(content))):
             raise InputError(f"{path.name} lacks all or part of {section!r}")
-    return description
+    return with_optional_fields(description)

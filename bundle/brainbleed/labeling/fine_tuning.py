@@ -63,17 +63,13 @@ class FineTuneTask(TrainTask):
         folds = max(round(1 / settings["val_split"]), 2) if is_validated else 2
         logger.info(write_dataset(cases, [], scratch / "data", folds))
         run = f"run-{datetime.now():%Y%m%d-%H%M%S}"
-        shipped = load_model(self.shipped).description
         overrides = {
             "config_file": str(bundle_root() / "configs" / "train.json"),
             "dataset_dir": str(scratch / "data"),
             "cache_dir": str(scratch / "cache"),
             "output_dir": str(self.folder / run),
             "init_weights": self.shipped,
-            "architecture": shipped["architecture"],
-            "model_input": shipped["preprocessing"],
-            "thresholds": shipped["thresholds"],
-            "model_name": f"{shipped['name']}-fine-tuned",
+            "model_name": f"{load_model(self.shipped).identity['name']}-fine-tuned",
             "fold": 0 if is_validated else -1,
             "epochs": settings["max_epochs"],
             "steps_per_epoch": settings["steps_per_epoch"],

@@ -2,6 +2,7 @@
 
 from brainbleed.training.crops import CropDataset, EpochSampler, MistakeMiner
 from brainbleed.training.datalist import load_cases
+from brainbleed.training.description import describe_run
 from brainbleed.training.optimizer import Muon
 from brainbleed.training.progress import Progress
 from brainbleed.training.run_folder import RunFolder
@@ -16,6 +17,7 @@ __all__ = [
     "Progress",
     "RunFolder",
     "ScoreWriter",
+    "describe_run",
     "load_cases",
     "whole_scan_batch",
 ]

@@ -1,6 +1,7 @@
 """Draws training crops: around blood, around the model's own mistakes, and anywhere in the head."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +9,23 @@ import ignite.distributed as idist
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
-from monai.transforms import Compose
+from monai.transforms import Compose, Randomizable
 from torch.nn import functional as F
 from torch.utils.data import Dataset, DistributedSampler
 
 from brainbleed.intensity import COMPANDED_AIR
-from brainbleed.training.cache import BLOOD, DEPTH, IMAGE, SUBTYPE, cache_cases
+from brainbleed.training.cache import BLOOD, DEPTH, IMAGE, MIDLINE, SUBTYPE, cache_cases, training_planes
 from brainbleed.transforms import ToModelGridd
+
+MIDLINE_ERROR_MM = 1.5
 
 
 class CropDataset(Dataset):
     """Randomly rotated, scaled and mirrored crops of three neighboring slabs. Index and seed fix each crop.
 
     A sample has ``image`` and ``depth`` (3, rows, columns), ``label`` (2, rows, columns) with the middle slab's share
-    of blood and its subtype, and ``place`` (scan, slab, row, column). It then goes through ``transform``.
+    of blood and its subtype, that slab's ``skull`` and ``midline`` distances (rows, columns), and ``place`` (scan,
+    slab, row, column). It then goes through ``transform``.
 
     Args:
         data: the cases, each with the path of an ``image`` and a ``label``.
@@ -35,6 +39,7 @@ class CropDataset(Dataset):
         rotation_degrees: the greatest rotation.
         scale: the range of the zoom.
         seed: of the random draws.
+        lost_skull_share: the share of crops whose ``skull`` is blank, as it is where the cavity is not found.
     """
 
     def __init__(
@@ -50,17 +55,23 @@ class CropDataset(Dataset):
         rotation_degrees: float = 30.0,
         scale: Sequence[float] = (0.8, 1.25),
         seed: int = 0,
+        lost_skull_share: float = 0.0,
     ) -> None:
+        self._random_transforms = [each for each in transform.flatten().transforms if isinstance(each, Randomizable)]
+        self.lost_skull_share = lost_skull_share
         self.data, self.transform, self.size, self.seed = data, transform, size, seed
         self.blood_share, self.mistake_share = blood_share, mistake_share
         self.rotation_degrees, self.scale = rotation_degrees, scale
-        self.files = cache_cases([*data, *validation_data], to_model_grid, Path(cache_dir))[: len(data)]
+        convert = partial(training_planes, to_model_grid)
+        self.files = cache_cases([*data, *validation_data], convert, vars(to_model_grid), Path(cache_dir))[: len(data)]
         slabs: list[tuple[int, int]] = []
         blood_weights: list[float] = []
         head_weights: list[float] = []
         self.is_normal: list[bool] = []
+        self._layouts: list[tuple[int, tuple[int, ...]]] = []
         for number, file in enumerate(self.files):
-            scan = np.load(file)
+            scan = np.load(file, mmap_mode="r")
+            self._layouts.append((scan.offset, scan.shape))
             has_blood = (scan[:, BLOOD] > 0.25).any((1, 2))
             slabs += [(number, slab) for slab in range(len(scan))]
             # A patient with many bloody slabs counts by the root of their number.
@@ -80,48 +91,61 @@ class CropDataset(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         rng = np.random.default_rng([self.seed, index])
-        place = self._draw_place(rng)
-        sample = {**self._cut(place, rng), "place": torch.tensor(place)}
-        self.transform.set_random_state(int(rng.integers(2**32)))
+        scan, place = self._draw_place(rng)
+        sample = {**self._cut(scan, place, rng), "place": torch.tensor(place)}
+        for transform in self._random_transforms:  # Much faster than seeding each anew, as Compose would.
+            transform.set_random_state(state=np.random.RandomState(rng.bit_generator))
         sample = self.transform(sample)
         return {key: sample[key] for key in ("image", "label", "place")}
 
-    def _draw_place(self, rng: np.random.Generator) -> list[int]:
+    def _open(self, number: int) -> np.ndarray:
+        """Mapped for one crop only, so that what was read does not stay in this process's memory."""
+        offset, shape = self._layouts[number]
+        return np.asarray(np.memmap(self.files[number], np.float16, "r", offset, shape))
+
+    def _draw_place(self, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
         draw = rng.random()
         remembered = self.mistakes[self.mistakes[:, 0] >= 0]
         if draw > 1 - self.mistake_share and len(remembered):
-            return remembered[rng.integers(len(remembered))].tolist()
+            place = remembered[rng.integers(len(remembered))].tolist()
+            return self._open(place[0]), place
         on_blood = draw < self.blood_share
         weights = self._blood_weights if on_blood else self._head_weights
         number, slab = self._slabs[np.searchsorted(weights, rng.random() * weights[-1], side="right")]
-        planes = np.load(self.files[number], mmap_mode="r")[slab]
-        allowed = planes[BLOOD] > 0.25 if on_blood else planes[IMAGE] > 0
+        planes = torch.tensor((scan := self._open(number))[slab, : BLOOD + 1])
+        allowed = (planes[BLOOD] > 0.25 if on_blood else planes[DEPTH] > 0).numpy()
+        if not on_blood and (rng.random() < 0.25 or not allowed.any()):
+            allowed = (planes[IMAGE] > 0).numpy()
         candidates = np.flatnonzero(allowed) if allowed.any() else np.arange(allowed.size)
         center = np.array(np.unravel_index(rng.choice(candidates), allowed.shape))
         center += rng.integers(-self.size // 3, self.size // 3 + 1, 2) * on_blood
-        return [number, slab, *center.tolist()]
+        return scan, [number, slab, *center.tolist()]
 
-    def _cut(self, place: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
-        number, slab, row, column = place
-        scan = np.load(self.files[number], mmap_mode="r")
-        planes = torch.from_numpy(scan[np.clip([slab - 1, slab, slab + 1], 0, len(scan) - 1)]).float()
+    def _cut(self, scan: np.ndarray, place: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
+        _, slab, row, column = place
+        slabs = np.clip([slab - 1, slab, slab + 1], 0, len(scan) - 1)
         angle = np.radians(rng.uniform(-1, 1) * self.rotation_degrees)
         zoom = np.exp(rng.uniform(*np.log(self.scale)))
         sides = zoom * self.size * np.exp(rng.uniform(-0.06, 0.06, 2)) * [rng.choice([-1, 1]), 1]
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        extent = np.array(planes.shape[:1:-1])
+        extent = np.array(scan.shape[:1:-1])
         center = 2 * (np.array([column, row]) + rng.uniform(-6, 6, 2)) - extent
         theta = torch.from_numpy(np.column_stack([rotation * sides, center]) / extent[:, None]).float()
-        grid = F.affine_grid(theta[None], [1, 1, self.size, self.size], align_corners=False)
+        steps = (2 * torch.arange(self.size) + 1) / self.size - 1
+        grid = theta[:, 2] + steps[:, None, None] * theta[:, 1] + steps[:, None] * theta[:, 0]
 
-        def sample(channels: torch.Tensor, mode: str) -> np.ndarray:
-            return F.grid_sample(channels[None], grid, mode=mode, align_corners=False)[0].numpy()
+        def sample(channels: np.ndarray, mode: str, outside: float = 0, padding: str = "zeros") -> np.ndarray:
+            planes = torch.from_numpy(np.array(channels)).float()[None].sub_(outside)
+            return F.grid_sample(planes, grid[None], mode, padding, align_corners=False)[0].numpy() + outside
 
-        label = [sample(planes[1:2, BLOOD], "bilinear"), sample(planes[1:2, SUBTYPE], "nearest")]
+        blood, skull = sample(scan[slab, BLOOD:MIDLINE], "bilinear")
         return {
-            "image": sample(planes[:, IMAGE] - COMPANDED_AIR, "bicubic") + COMPANDED_AIR,
-            "depth": sample(planes[:, DEPTH], "bilinear") / float(zoom),
-            "label": np.concatenate(label),
+            "image": sample(scan[slabs, IMAGE], "bicubic", COMPANDED_AIR),
+            "depth": sample(scan[slabs, DEPTH], "bilinear") / float(zoom),
+            "skull": skull / float(zoom) * (rng.random() >= self.lost_skull_share),
+            "midline": sample(scan[slab, MIDLINE:SUBTYPE], "bilinear", padding="border")[0] / float(zoom)
+            + rng.normal(0, MIDLINE_ERROR_MM),
+            "label": np.stack([blood, sample(scan[slab, SUBTYPE:], "nearest")[0]]),
         }
 
 

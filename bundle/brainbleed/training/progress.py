@@ -33,7 +33,8 @@ class Progress:
 
     def _record_loss_parts(self, engine: Any) -> None:
         """A loss that is a sum may show its terms, as they were in the epoch's last step."""
-        engine.state.metrics.update(getattr(engine.loss_function, "parts", {}))
+        parts = getattr(engine.loss_function, "parts", {})
+        engine.state.metrics.update({name: part.item() for name, part in parts.items()})
 
     def _start(self, engine: Engine) -> None:
         self._epoch_starts.append(time.monotonic())

@@ -22,20 +22,24 @@ def whole_scan_batch(sample: Mapping[str, Any], device: torch.device, non_blocki
     return sample["image"][None].to(device, non_blocking=non_blocking), sample["label"]
 
 
-class CaseScores(Metric):
-    """An evaluator's metric: :func:`summarize` of one row of scores for each scan."""
+class RowScores(Metric):
+    """A metric that keeps ``rows`` of scores, which ``update`` makes from a batch and its output together."""
 
     required_output_keys = None
-
-    def __init__(self, surface_distances: bool = False) -> None:
-        self.surface_distances = surface_distances
-        super().__init__()
 
     def reset(self) -> None:
         self.rows: list[dict[str, Any]] = []
 
     def iteration_completed(self, engine: Any) -> None:
         self.update(engine.state.batch | engine.state.output)
+
+
+class CaseScores(RowScores):
+    """An evaluator's metric: :func:`summarize` of one row of scores for each scan."""
+
+    def __init__(self, surface_distances: bool = False) -> None:
+        self.surface_distances = surface_distances
+        super().__init__()
 
     def update(self, sample: Mapping[str, Any]) -> None:
         grid, mask, label = sample["scan"].grid, sample["pred"][0].numpy().T, sample["label"]
@@ -78,37 +82,37 @@ def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
     return {
         "scans": len(rows),
         "scans_with_blood": len(bleeds),
-        "mean_dice": _mean([row["dice"] for row in bleeds]),
-        "hausdorff95_mm": _mean([row["hausdorff95_mm"] for row in bleeds]),
-        "mean_surface_distance_mm": _mean([row["mean_surface_distance_mm"] for row in bleeds]),
-        "absolute_volume_error_ml": _mean([abs(row["volume_error_ml"]) for row in bleeds]),
+        "mean_dice": finite_mean([row["dice"] for row in bleeds]),
+        "hausdorff95_mm": finite_mean([row["hausdorff95_mm"] for row in bleeds]),
+        "mean_surface_distance_mm": finite_mean([row["mean_surface_distance_mm"] for row in bleeds]),
+        "absolute_volume_error_ml": finite_mean([abs(row["volume_error_ml"]) for row in bleeds]),
         "volume_icc": _intraclass_correlation(np.array([[row["true_ml"], row["predicted_ml"]] for row in bleeds])),
-        "sensitivity": _mean([row["predicted_ml"] > 0 for row in bleeds]),
-        "specificity": _mean([row["predicted_ml"] == 0 for row in normals]),
+        "sensitivity": finite_mean([row["predicted_ml"] > 0 for row in bleeds]),
+        "specificity": finite_mean([row["predicted_ml"] == 0 for row in normals]),
         "auc": auc,
-        "main_subtype_accuracy": _mean([row["true_subtype"] == row["predicted_subtype"] for row in typed]),
+        "main_subtype_accuracy": finite_mean([row["true_subtype"] == row["predicted_subtype"] for row in typed]),
     }
 
 
 class ScoreWriter:
-    """An evaluator's handler that writes ``cases.csv`` and ``metrics.json``."""
+    """An evaluator's handler that writes ``metrics.json`` and, with a row for each case, ``table``."""
 
-    def __init__(self, scores: CaseScores, output_dir: str | Path) -> None:
-        self.scores, self.folder = scores, Path(output_dir)
+    def __init__(self, scores: RowScores, output_dir: str | Path, table: str = "cases.csv", echo: bool = True) -> None:
+        self.scores, self.table, self.echo = scores, Path(output_dir) / table, echo
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
 
     def _write(self) -> None:
-        write_scores(self.folder, self.scores.rows)
-        for name, value in summarize(self.scores.rows).items():
-            print(f"{name:>26}  {value:.3g}")
-        print(f"Written to {self.folder}")
+        write_scores(self.table, self.scores.rows, summary := self.scores.compute())
+        if self.echo:
+            print(*(f"{name:>26}  {value:.3g}" for name, value in summary.items()), sep="\n")
+            print(f"Written to {self.table.parent}")
 
 
-def write_scores(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    write_csv(folder / "cases.csv", [_rounded(row) for row in rows], list(rows[0]))
-    write_json(folder / "metrics.json", _rounded(summarize(rows)))
+def write_scores(table: Path, rows: Sequence[Mapping[str, Any]], summary: Mapping[str, float]) -> None:
+    write_csv(table, [_rounded(row) for row in rows], list(rows[0]))
+    write_json(table.with_name("metrics.json"), _rounded(summary))
 
 
 def _rounded(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,7 +127,7 @@ def _main_subtype(mask: np.ndarray) -> str:
     return list(SUBTYPES.values())[counts.argmax()] if counts.any() else ""
 
 
-def _mean(values: Sequence[float]) -> float:
+def finite_mean(values: Sequence[float]) -> float:
     finite = [value for value in values if math.isfinite(value)]
     return sum(finite) / len(finite) if finite else math.nan
 

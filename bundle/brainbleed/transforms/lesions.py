@@ -13,6 +13,8 @@ from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
 
 TOUCHING = np.ones((3, 3, 3), bool)
 ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
+CLEAR_VOTE = 0.9
+SHAPE_POWER = 5  # How much a lesion's shape counts against the network's votes.
 
 
 class FindLesionsd(Transform):
@@ -23,14 +25,21 @@ class FindLesionsd(Transform):
     is that mean with its odds scaled to put the threshold at 0.5. Voxels with ``bone`` just above or below
     count as zeros too, since a sliver of that bone makes brain as bright as blood.
 
-    A lesion's voxels vote on its subtype. A part keeps another subtype only if it is large: a fifth of the lesion,
-    bounded by ``part_ml`` and five times that.
+    A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
+    fifth of the lesion, bounded by ``part_ml`` and five times that.
+
+    With ``crescent_mm``, the choice between epidural and subdural also
+    weighs the whole lesion's shape, which a network trained on crops cannot see: a length squared over thickness above
+    that speaks for a subdural's crescent, and one below it for an epidural's lens.
 
     Adds ``scan_probability``, the greatest confidence, and on the model grid ``probability`` of blood, ``subtypes``
     of the kept lesions, and ``confidences`` in and next to each candidate.
     """
 
-    def __init__(self, outline: float, confidence: float, core_ml: float, part_ml: float) -> None:
+    def __init__(
+        self, outline: float, confidence: float, core_ml: float, part_ml: float, crescent_mm: float | None = None
+    ) -> None:
+        self.crescent_mm = crescent_mm
         self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,7 +58,8 @@ class FindLesionsd(Transform):
             confidence = self._confidence(evidence[box][inside], voxel_ml[inside])
             confidences[box][inside] = confidence
             if confidence >= 0.5:
-                subtypes[box][inside] = self._vote(logits[(slice(1, None), *box)], inside, voxel_ml)[inside]
+                votes = logits[(slice(1, None), *box)].softmax(0).numpy() * inside
+                subtypes[box][inside] = self._vote(votes, inside, voxel_ml, data["model_grid"].pixel_mm)[inside]
         return {
             **data,
             "probability": probability,
@@ -65,12 +75,13 @@ class FindLesionsd(Transform):
         core = float(probabilities[order] @ share)
         return core * (1 - self.confidence) / (core * (1 - self.confidence) + (1 - core) * self.confidence)
 
-    def _vote(self, logits: torch.Tensor, inside: np.ndarray, voxel_ml: np.ndarray) -> np.ndarray:
-        if len(logits) == 0:
+    def _vote(self, votes: np.ndarray, inside: np.ndarray, voxel_ml: np.ndarray, pixel_mm: float) -> np.ndarray:
+        if len(votes) == 0:
             return np.full(inside.shape, UNSPECIFIED)
-        votes = logits.softmax(0).numpy() * inside
         # One collection is on one side of the dura, so the likelier of the two takes the other's votes.
-        loser, winner = sorted([EPIDURAL - 1, SUBDURAL - 1], key=lambda index: votes[index].sum())
+        shape_odds = (_slenderness(inside) * pixel_mm / self.crescent_mm) ** SHAPE_POWER if self.crescent_mm else 1
+        is_subdural = votes[SUBDURAL - 1].sum() * shape_odds >= votes[EPIDURAL - 1].sum()
+        loser, winner = (EPIDURAL - 1, SUBDURAL - 1) if is_subdural else (SUBDURAL - 1, EPIDURAL - 1)
         votes[winner], votes[loser] = votes[winner] + votes[loser], 0
         overall = votes.sum((1, 2, 3)).argmax()
         local = ndimage.gaussian_filter(votes, (0, 0.7, 4, 4), mode="constant").argmax(0)
@@ -79,8 +90,16 @@ class FindLesionsd(Transform):
         for subtype in set(np.unique(local[inside])) - {overall}:
             parts, _ = ndimage.label(inside & (local == subtype), TOUCHING)
             is_large = np.bincount(parts.ravel(), voxel_ml.ravel()) >= smallest
-            labels[is_large[parts] & (parts > 0)] = subtype + 1
+            is_clear = np.bincount(parts.ravel(), votes[subtype].ravel()) >= CLEAR_VOTE * np.bincount(parts.ravel())
+            labels[(is_large & is_clear)[parts] & (parts > 0)] = subtype + 1
         return labels
+
+
+def _slenderness(inside: np.ndarray) -> float:
+    """Length squared over thickness, in pixels; the mean over the slabs by their area."""
+    areas = inside.sum((1, 2))
+    thickness = np.array([2 * ndimage.distance_transform_edt(np.pad(slab, 1)).max() - 1 for slab in inside])
+    return float(np.average((areas / thickness) ** 2 / thickness, weights=areas))
 
 
 class ToScanGridd(Transform):

@@ -24,7 +24,16 @@ def _cubic_upsampling(knots: int, size: int) -> np.ndarray:
 
 
 def ct_noise(rng: np.random.RandomState, shape: tuple[int, ...]) -> np.ndarray:
-    """Unit noise with the grain of a random reconstruction kernel."""
-    grain = rng.uniform(0.3, 0.9)
-    noise = ndimage.gaussian_filter(rng.standard_normal(shape).astype(np.float32), (0, grain, grain), truncate=2)
+    """Unit noise (slabs, rows, columns) with the grain of a random reconstruction kernel."""
+    slabs, rows, columns = shape
+    sheet = _noise_sheet(rng.randint(3, 10) / 10, max(shape))
+    corners = rng.randint(0, len(sheet) - max(shape), (slabs, 2))
+    return np.stack([sheet[row : row + rows, column : column + columns] for row, column in corners])
+
+
+@cache
+def _noise_sheet(grain: float, size: int) -> np.ndarray:
+    """To cut pieces of up to ``size`` from, which is much faster than to draw each."""
+    white = np.random.default_rng(0).standard_normal((size + 512,) * 2, np.float32)
+    noise = ndimage.gaussian_filter(white, grain, truncate=2)
     return noise / noise.std()

@@ -24,6 +24,7 @@ class _Site:
     rng: np.random.RandomState
     tissue: np.ndarray
     depth: np.ndarray
+    midline: np.ndarray
     pixel_mm: float
     slab_mm: float
 
@@ -59,6 +60,13 @@ class _Site:
         return (self.depth > 0.5) & (self.depth < 2)
 
     @property
+    def falx(self) -> np.ndarray:
+        return (np.abs(self.midline) < 2) & (self.depth > 1) & (self.depth < 30)
+
+    def from_falx(self) -> np.ndarray:
+        return np.abs(self.midline + 0.8 * self.field(40, 0.9) + self.rng.normal(0, 1.5))
+
+    @property
     def fluid(self) -> np.ndarray:
         """The share of each pixel that is cerebrospinal fluid."""
         return np.clip((28 - self.tissue) / 12, 0, 1)
@@ -72,14 +80,28 @@ def _epidural(site: _Site) -> np.ndarray:
     return site.fill(thickness * profile * (1 + 0.08 * site.field(20)) + 0.5 - site.depth)
 
 
+def _crescent(site: _Site, thickness: float, waves: np.ndarray) -> np.ndarray:
+    """It tapers toward the midline, which it cannot cross."""
+    to_side = site.midline * np.sign(site.midline.mean())
+    profile = 1 - site.distance_from(site.inner_table & (to_side > 20), site.size(40, 110)) ** 3
+    profile = np.minimum(profile, to_side / 15).clip(-1)
+    return site.fill(min(thickness, 0.3 * site.depth.max()) * profile * waves + 0.5 - site.depth)
+
+
 def _subdural(site: _Site) -> np.ndarray:
     """A long crescent along the skull, with a wavy inner edge, or a band along a fold of the dura."""
-    if site.rng.rand() < 0.15:
+    if (draw := site.rng.rand()) < 0.12:
+        profile = 1 - site.distance_from(site.falx, site.size(25, 60)) ** 3
+        return site.fill(site.size(1.8, 4) * profile.clip(-1) * (1 + 0.25 * site.field(15)) - site.from_falx())
+    if draw < 0.22:
         band = site.distance_from((site.depth > 15) & (site.depth < 30), reach := site.size(8, 16), site.size(4, 8))
         return site.fill(0.2 * reach * (1 - band + 0.12 * site.field(12)))
-    profile = 1 - site.distance_from(site.inner_table, site.size(40, 110)) ** 3
-    waves = 1 + 0.2 * site.field(30) + 0.08 * site.field(7)
-    return site.fill(site.size(3, 13) * profile.clip(-1) * waves + 0.5 - site.depth)
+    return _crescent(site, site.size(3, 13), 1 + 0.2 * site.field(30) + 0.08 * site.field(7))
+
+
+def _chronic_subdural(site: _Site) -> np.ndarray:
+    """A thick, smooth crescent over the convexity."""
+    return _crescent(site, site.size(7, 18), 1 + 0.12 * site.field(30)) * (site.depth.max() > 35)
 
 
 def _intraparenchymal(site: _Site) -> np.ndarray:
@@ -130,14 +152,25 @@ def _calcification(site: _Site) -> np.ndarray:
     return site.fill(reach * (1 - site.distance_from(site.depth > 8, reach, site.size(1, 2)) + 0.3 * site.field(3)))
 
 
+def _venous_sinus(site: _Site) -> np.ndarray:
+    """The sagittal sinus, a wedge under the skull at the midline, and the thin falx that runs on from it."""
+    side = site.size(4, 9)
+    wedge = (side - site.depth) * site.rng.uniform(0.5, 1.1)
+    falx = site.rng.uniform(0.2, 0.9) * (1 + 0.3 * site.field(20)) - 3 * expit((site.depth - site.size(15, 60)) / 3)
+    return site.fill(np.maximum(wedge, falx) - site.from_falx())
+
+
+LABELS = LABEL_VALUES | {"chronic_subdural": LABEL_VALUES["subdural"]}
 SHAPES = {
     "epidural": _epidural,
     "subdural": _subdural,
+    "chronic_subdural": _chronic_subdural,
     "intraparenchymal": _intraparenchymal,
     "intraventricular": _intraventricular,
     "subarachnoid": _subarachnoid,
     "atrophy": _atrophy,
     "calcification": _calcification,
+    "venous_sinus": _venous_sinus,
 }
 
 
@@ -145,7 +178,8 @@ class RandSyntheticBleedd(RandomizableTransform):
     """Paints one bleed into a crop without blood and labels it, or paints a look-alike and does not.
 
     The sample holds ``image`` and ``depth`` (slabs, rows, columns), in companded HU and millimeters below the skull,
-    and ``label`` (2, rows, columns), the middle slab's share of blood and its subtype.
+    ``midline`` (rows, columns), in millimeters from it, and ``label`` (2, rows, columns), the middle slab's share of
+    blood and its subtype.
 
     Args:
         pixel_mm: the crop's pixel size.
@@ -167,10 +201,10 @@ class RandSyntheticBleedd(RandomizableTransform):
             return dict(data)
         frequencies = np.array([settings[0] for settings in self.subtypes.values()])
         name = str(rng.choice(list(self.subtypes), p=frequencies / frequencies.sum()))
-        site = _Site(rng, ndimage.uniform_filter(image, (1, 3, 3)), depth, self.pixel_mm, self.slab_mm)
+        site = _Site(rng, ndimage.uniform_filter(image, (1, 3, 3)), depth, data["midline"], self.pixel_mm, self.slab_mm)
         # Where bone shares the pixel, blood would not show, and a label would teach that such brightness is blood.
         blood = SHAPES[name](site) * np.minimum(2 * depth, 1) * np.clip((85 - image) / 25, 0, 1)
-        is_blood = name in LABEL_VALUES
+        is_blood = name in LABELS
         if is_blood and np.count_nonzero((blood[middle] > 0.5) & (image[middle] < BRAIN_HU + 15)) < MIN_PIXELS:
             return dict(data)
 
@@ -178,13 +212,14 @@ class RandSyntheticBleedd(RandomizableTransform):
             edema = ndimage.uniform_filter(blood, (1, *[2 * rng.randint(2, 8) + 1] * 2))
             image = image - rng.uniform(0, 14) * np.minimum(4 * edema, 1) * (depth > 1) * (1 - site.fluid)
         mean_hu = site.size(*self.subtypes[name][1:])
-        density = mean_hu + site.size(0.04, 0.2) * abs(mean_hu - BRAIN_HU) * site.field(site.size(5, 20), 0.6)
+        density = mean_hu + site.size(0.05, 0.3) * abs(mean_hu - BRAIN_HU) * site.field(site.size(5, 20), 0.6)
         density = density + rng.uniform(1.5, 3.5) * ct_noise(rng, image.shape)
         # What is brighter than brain is bone that shares the pixel, and stays.
         painted = image + blood * (density - np.minimum(image, BRAIN_HU + 10))
         if not is_blood:
             return {**data, "image": painted.astype(np.float32)}
         painted = np.minimum(painted, np.maximum(image, LINEAR_HU[1]))
-        share = np.clip(2 * blood[middle] - 0.5, 0, 1)
-        label = np.stack([share, np.full_like(share, LABEL_VALUES[name])])
+        # Radiologists draw a little outside the edge.
+        share = np.clip(2.5 * blood[middle] - 0.4, 0, 1)
+        label = np.stack([share, np.full_like(share, LABELS[name])])
         return {**data, "image": painted.astype(np.float32), "label": label.astype(np.float32)}
