@@ -29,10 +29,10 @@ def main() -> None:
             inference.time_thin_series(arguments.thin, further)
         if arguments.large:
             inference.time_large_phantom(scratch)
-        if arguments.training:
-            training.time_training(arguments.training, scratch)
         if arguments.blast_ct:
             inference.time_blast_ct(arguments.blast_ct, nifti, cold, further, scratch)
+        if arguments.training:
+            training.time_training(arguments.training, scratch)
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def plot_curves(folders: list[Path], path: Path) -> None:
             for tag, label in (("train_dice", "training"), ("val_dice", "test slices")):
                 points = dict(sorted((event.step, event.value) for event in events.Scalars(tag)))
                 axes.plot(list(points), list(points.values()), ".-", markersize=3, label=label)
-            axes.set(title=folder.name, xlabel="epoch", ylim=(0.3, 1))
+            axes.set(title=folder.name, xlabel="epoch", ylim=(0, 1))
             axes.grid(alpha=0.3)
         figure.axes[0].legend()
         figure.supylabel("Dice")
