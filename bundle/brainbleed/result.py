@@ -47,7 +47,7 @@ class Result(Mapping[str, Any]):
 
     @property
     def warnings(self) -> list[str]:
-        return self.scan.limitations + self.scan.warnings
+        return self.scan.all_warnings
 
     @cached_property
     def volume_ml(self) -> dict[str, float]:
@@ -96,7 +96,7 @@ def provenance(scan: Scan, model: Mapping[str, str]) -> dict[str, Any]:
     """The part of ``result.json`` that is known before the scan is segmented."""
     geometry = {"slice_spacing_mm": round(scan.grid.slice_mm, 2), "tilt_degrees": round(scan.grid.tilt_degrees, 1)}
     return {
-        "warnings": scan.limitations + scan.warnings,
+        "warnings": scan.all_warnings,
         "series": {**scan.series, **geometry, "sha256": scan.checksum},
         "model": model,
         "brainbleed_version": __version__,

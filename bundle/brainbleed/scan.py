@@ -40,6 +40,10 @@ class Scan:
     dicom_frames: list[int | None] = field(default_factory=list)
     is_side_cut_off: bool = False
 
+    @property
+    def all_warnings(self) -> list[str]:
+        return self.limitations + self.warnings
+
     @cached_property
     def checksum(self) -> str:
         """Tells this scan's voxels and geometry from any other's."""

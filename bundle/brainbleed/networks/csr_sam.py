@@ -101,7 +101,7 @@ class CSRSAMUNet(nn.Module):
         self.head = pixel_head(channels[0], out_channels, stem_stride, foreground_bias)
         self.classifier: nn.Module | None = None
         if num_classes:
-            self.classifier = _class_head(nn.AdaptiveAvgPool2d(1), channels[-1], channels[0], num_classes)
+            self.classifier = _class_head(nn.AdaptiveAvgPool2d(1), channels, num_classes, negative_slope)
 
     def encode(self, x: torch.Tensor) -> list[torch.Tensor]:
         """The features of each level, the bottleneck last."""
@@ -154,7 +154,7 @@ class MultiTaskCSRSAM(CSRSAMUNet):
         self.num_classes = num_classes
         self.branches = nn.ModuleList(nn.Conv2d(width, 2, 1) for width in reversed(channels[1:-1]))
         # The maximum, since a mean over the slice would thin out a small bleed.
-        self.class_head = _class_head(nn.AdaptiveMaxPool2d(1), channels[-1], channels[0], num_classes)
+        self.class_head = _class_head(nn.AdaptiveMaxPool2d(1), channels, num_classes)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         levels = self.encode(x)
@@ -172,8 +172,8 @@ class MultiTaskCSRSAM(CSRSAMUNet):
         return output[:, :1], output[:, 1 : 1 + self.num_classes, 0, 0]
 
 
-def _class_head(pooling: nn.Module, in_features: int, hidden: int, num_classes: int) -> nn.Sequential:
-    layers = nn.Linear(in_features, hidden), nn.LeakyReLU(0.001), nn.Linear(hidden, num_classes)
+def _class_head(pooling: nn.Module, channels: Sequence[int], num_classes: int, slope: float = 0.001) -> nn.Sequential:
+    layers = nn.Linear(channels[-1], channels[0]), nn.LeakyReLU(slope), nn.Linear(channels[0], num_classes)
     return nn.Sequential(pooling, nn.Flatten(), *layers)
 
 

@@ -41,12 +41,14 @@ class CaseFolders:
         earlier = _read_result(folder)
         if any(earlier.get(key) != value for key, value in provenance(scan, model).items()):
             return None
-        optional: dict[tuple[str, ...], bool] = {
+        wanted = {
+            MAIN_FILES: True,
             IMAGE_FILES: scan.nifti_header is None,
             PROBABILITY_FILES: self.probabilities,
+            REPORT_FILES: self.report,
+            DICOM_FILES: self.dicom,
         }
-        optional |= {REPORT_FILES: self.report, DICOM_FILES: self.dicom, MAIN_FILES: True}
-        if any((folder / name).is_file() != wanted for names, wanted in optional.items() for name in names):
+        if any((folder / name).is_file() != is_wanted for names, is_wanted in wanted.items() for name in names):
             return None
         if self.dicom:
             from brainbleed.writers.dicom.source import refers_to
