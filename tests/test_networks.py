@@ -60,6 +60,14 @@ def test_csr_block_with_silent_convolutions_is_its_shortcut():
     assert torch.equal(block(x), x)
 
 
+@pytest.mark.parametrize(("window", "sees_far"), [(0, True), (3, False)])
+def test_with_local_excitation_a_crop_and_a_whole_slice_give_the_same_logits(window, sees_far):
+    torch.manual_seed(0)
+    network, image = CSRSAMUNet(channels=(8, 8), excitation_window=window).eval(), torch.randn(1, 1, 16, 128)
+    image[..., 64:] += 20
+    assert torch.allclose(network(image)[..., :16], network(image[..., :64])[..., :16], atol=1e-6) != sees_far
+
+
 @pytest.mark.parametrize("name", ["os.system", "brainbleed.networks.build_network", "Nothing"])
 def test_a_description_can_name_only_a_network(name):
     with pytest.raises(InputError, match="is not a network"):

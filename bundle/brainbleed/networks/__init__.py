@@ -1,6 +1,6 @@
 """Networks and their blocks. Each can be used alone in any MONAI config."""
 
-from brainbleed.networks.blocks import CSRBlock, SpatialAttention
+from brainbleed.networks.blocks import CSRBlock, LocalExcitation, SpatialAttention
 from brainbleed.networks.build import build_network
 from brainbleed.networks.csr_sam import CSRSAMUNet, MultiTaskCSRSAM
 from brainbleed.networks.graph import GATLayer, GCNLayer, GraphSAGELayer, SCGBlock, SelfConstructingGraph, graph_loss
@@ -13,6 +13,7 @@ __all__ = [
     "GATLayer",
     "GCNLayer",
     "GraphSAGELayer",
+    "LocalExcitation",
     "MultiTaskCSRSAM",
     "SCGBlock",
     "SelfConstructingGraph",

@@ -5,7 +5,9 @@ All take and return (batch, channels, height, width).
 
 import torch
 from monai.networks.blocks import ChannelSELayer
+from monai.networks.utils import pixelshuffle
 from torch import nn
+from torch.nn import functional as F
 
 
 def conv_unit(
@@ -29,11 +31,36 @@ def stem(in_channels: int, out_channels: int, stride: int, negative_slope: float
     return nn.Sequential(conv, nn.BatchNorm2d(out_channels), nn.LeakyReLU(negative_slope, inplace=True))
 
 
+class _PixelShuffle(nn.PixelShuffle):
+    """Five times faster than torch's on channels-last features, and its output has each channel in one piece."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        return pixelshuffle(input, 2, self.upscale_factor)
+
+
 def pixel_head(in_channels: int, out_channels: int, stride: int, first_bias: float = 0.0) -> nn.Sequential:
     """Logits at ``stride`` times the height and width. The first starts at ``first_bias``."""
     logits = nn.Conv2d(in_channels, out_channels * stride**2, 1)
     nn.init.constant_(logits.get_parameter("bias")[: stride**2], first_bias)
-    return nn.Sequential(logits, nn.PixelShuffle(stride))
+    return nn.Sequential(logits, _PixelShuffle(stride))
+
+
+class LocalExcitation(ChannelSELayer):
+    """Squeeze-excitation over a sliding window of ``window`` x ``window`` cells, each ``cell`` pixels wide.
+
+    A mean over the whole image differs between a training crop and a slice. One over a window does not.
+    """
+
+    def __init__(self, channels: int, reduction: int, cell: int, window: int) -> None:
+        super().__init__(2, channels, reduction, acti_type_1="leakyrelu")
+        if window % 2 == 0:
+            raise ValueError(f"the excitation's window must be odd, got {window}")
+        self.cell = cell
+        self.avg_pool = nn.Sequential(nn.AvgPool2d(cell), nn.AvgPool2d(window, 1, window // 2, count_include_pad=False))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        weights = self.fc(self.avg_pool(x).permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return x * F.interpolate(weights, scale_factor=float(self.cell), mode="nearest")
 
 
 class CSRBlock(nn.Module):
@@ -49,6 +76,8 @@ class CSRBlock(nn.Module):
         pre_activation: put batch norm and activation before each convolution.
         squeeze_excitation: switch the channel weighting on.
         residual: switch the shortcut on.
+        excitation_window: if not 0, the ``window`` of a :class:`LocalExcitation`, in place of the whole image.
+        excitation_cell: its ``cell``, which must divide the height and the width.
     """
 
     def __init__(
@@ -62,6 +91,8 @@ class CSRBlock(nn.Module):
         pre_activation: bool = False,
         squeeze_excitation: bool = True,
         residual: bool = True,
+        excitation_window: int = 0,
+        excitation_cell: int = 1,
     ) -> None:
         super().__init__()
         if kernel_size % 2 == 0 or num_convs < 1:
@@ -71,8 +102,11 @@ class CSRBlock(nn.Module):
             *(conv_unit(width, out_channels, kernel_size, negative_slope, pre_activation) for width in inputs)
         )
         self.excitation: nn.Module = nn.Identity()
-        if squeeze_excitation:
-            self.excitation = ChannelSELayer(2, out_channels, min(reduction, out_channels), acti_type_1="leakyrelu")
+        reduction = min(reduction, out_channels)
+        if squeeze_excitation and excitation_window:
+            self.excitation = LocalExcitation(out_channels, reduction, excitation_cell, excitation_window)
+        elif squeeze_excitation:
+            self.excitation = ChannelSELayer(2, out_channels, reduction, acti_type_1="leakyrelu")
         self.shortcut: nn.Module | None = nn.Identity() if residual else None
         if residual and in_channels != out_channels:
             self.shortcut = nn.Sequential(

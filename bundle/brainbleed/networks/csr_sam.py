@@ -49,6 +49,8 @@ class CSRSAMUNet(nn.Module):
         residual: switch for the CSR blocks' shortcuts.
         spatial_attention: switch for the decoder's attention.
         foreground_bias: the first logit's starting bias. A negative one suits a rare foreground.
+        excitation_window: if not 0, squeeze-excitation averages over this many of the bottleneck's pixels each way,
+            and not over the whole image. A network that is trained on crops needs that.
     """
 
     def __init__(
@@ -68,6 +70,7 @@ class CSRSAMUNet(nn.Module):
         residual: bool = True,
         spatial_attention: bool = True,
         foreground_bias: float = 0.0,
+        excitation_window: int = 0,
     ) -> None:
         super().__init__()
         if len(channels) < 2 or stem_stride < 1:
@@ -80,23 +83,26 @@ class CSRSAMUNet(nn.Module):
             pre_activation=pre_activation,
             squeeze_excitation=squeeze_excitation,
             residual=residual,
+            excitation_window=excitation_window,
         )
+        cells = [2**level for level in reversed(range(len(channels)))]
+        steps = list(zip(pairwise(channels), pairwise(cells), strict=True))
         self.stem = stem(in_channels, channels[0], stem_stride, negative_slope)
         self.encoder = nn.ModuleList(
-            [csr(channels[0], channels[0])]
-            + [nn.Sequential(nn.MaxPool2d(2), csr(narrow, wide)) for narrow, wide in pairwise(channels)]
+            [csr(channels[0], channels[0], excitation_cell=cells[0])]
+            + [nn.Sequential(nn.MaxPool2d(2), csr(*widths, excitation_cell=cell)) for widths, (_, cell) in steps]
         )
         self.decoder = nn.ModuleList(
             DecoderLevel(
                 wide,
                 narrow,
-                skip=csr(narrow, narrow, skip_kernel_size, skip_convs),
+                skip=csr(narrow, narrow, skip_kernel_size, skip_convs, excitation_cell=cell),
                 convs=nn.Sequential(
                     unit(2 * narrow, narrow), *(unit(narrow, narrow) for _ in range(decoder_convs - 1))
                 ),
                 attention=SpatialAttention(attention_kernel_size) if spatial_attention else nn.Identity(),
             )
-            for wide, narrow in pairwise(reversed(channels))
+            for (narrow, wide), (cell, _) in reversed(steps)
         )
         self.head = pixel_head(channels[0], out_channels, stem_stride, foreground_bias)
         self.classifier: nn.Module | None = None
