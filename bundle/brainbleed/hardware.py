@@ -19,8 +19,13 @@ def cpu_has_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
+def uses_float32(device: torch.device) -> bool:
+    """Whether :func:`mixed_precision` changes nothing."""
+    return device.type != "cuda" and not (device.type == "cpu" and cpu_has_bfloat16())
+
+
 def mixed_precision(device: torch.device) -> torch.autocast:
     """float16 on a CUDA GPU, bfloat16 on a CPU that has it, and else no change."""
     if device.type == "cuda":
         return torch.autocast("cuda", torch.float16)
-    return torch.autocast("cpu", torch.bfloat16, enabled=device.type == "cpu" and cpu_has_bfloat16())
+    return torch.autocast("cpu", torch.bfloat16, enabled=not uses_float32(device))

@@ -15,7 +15,7 @@ from torch import nn
 from brainbleed import bundle_root
 from brainbleed.errors import unwrapped
 from brainbleed.findings import find_lesions
-from brainbleed.hardware import cpu_has_bfloat16
+from brainbleed.hardware import uses_float32
 from brainbleed.networks.folding import fold_batch_norms
 from brainbleed.result import Result
 from brainbleed.scan import Scan
@@ -36,8 +36,8 @@ class Segmenter:
     ) -> None:
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
         # In half precision, folding would round otherwise than the plain network, which MONAI's own tools run.
-        is_float32 = torch.device(device).type == "cpu" and not cpu_has_bfloat16()
-        self.network, self.device = fold_batch_norms(network) if is_float32 else network.eval(), device
+        self.network = fold_batch_norms(network) if uses_float32(torch.device(device)) else network.eval()
+        self.device = device
         self.identity = {**identity, "settings_sha256": _fingerprint(preprocessing, network, inferer, postprocessing)}
 
     def __call__(self, scan: Scan) -> Result:

@@ -112,10 +112,10 @@ class CropDataset(Dataset):
         on_blood = draw < self.blood_share
         weights = self._blood_weights if on_blood else self._head_weights
         number, slab = self._slabs[np.searchsorted(weights, rng.random() * weights[-1], side="right")]
-        planes = torch.tensor((scan := self._open(number))[slab, : BLOOD + 1])
-        allowed = (planes[BLOOD] > 0.25 if on_blood else planes[DEPTH] > 0).numpy()
+        planes = (scan := self._open(number))[slab]
+        allowed = _above(planes[BLOOD], 0.25) if on_blood else _above(planes[DEPTH], 0)
         if not on_blood and (rng.random() < 0.25 or not allowed.any()):
-            allowed = (planes[IMAGE] > 0).numpy()
+            allowed = _above(planes[IMAGE], 0)
         candidates = np.flatnonzero(allowed) if allowed.any() else np.arange(allowed.size)
         center = np.array(np.unravel_index(rng.choice(candidates), allowed.shape))
         center += rng.integers(-self.size // 3, self.size // 3 + 1, 2) * on_blood
@@ -128,9 +128,15 @@ class CropDataset(Dataset):
         zoom = np.exp(rng.uniform(*np.log(self.scale)))
         sides = zoom * self.size * np.exp(rng.uniform(-0.06, 0.06, 2)) * [rng.choice([-1, 1]), 1]
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        center = np.array([column, row]) + rng.uniform(-6, 6, 2)
+        # Only the box around the crop is read and converted.
+        reach = np.abs(rotation * sides).sum(1) / 2 + 3
+        first = np.clip(center - reach, 0, np.array(scan.shape[:1:-1]) - 1).astype(int)
+        last = np.maximum(center + reach, first + 1).astype(int)
+        scan = scan[..., first[1] : last[1], first[0] : last[0]]
         extent = np.array(scan.shape[:1:-1])
-        center = 2 * (np.array([column, row]) + rng.uniform(-6, 6, 2)) - extent
-        theta = torch.from_numpy(np.column_stack([rotation * sides, center]) / extent[:, None]).float()
+        theta = np.column_stack([rotation * sides, 2 * (center - first) - extent]) / extent[:, None]
+        theta = torch.from_numpy(theta).float()
         steps = (2 * torch.arange(self.size) + 1) / self.size - 1
         grid = theta[:, 2] + steps[:, None, None] * theta[:, 1] + steps[:, None] * theta[:, 0]
 
@@ -147,6 +153,11 @@ class CropDataset(Dataset):
             + rng.normal(0, MIDLINE_ERROR_MM),
             "label": np.stack([blood, sample(scan[slab, SUBTYPE:], "nearest")[0]]),
         }
+
+
+def _above(plane: np.ndarray, level: float) -> np.ndarray:
+    """Positive float16 numbers are ordered as their bits are, which are much faster to compare."""
+    return plane.view(np.int16) > np.float16(level).view(np.int16)
 
 
 class EpochSampler(DistributedSampler):
