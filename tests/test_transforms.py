@@ -9,7 +9,7 @@ from brainbleed.anatomy import cranial_cavity, depth_below_skull
 from brainbleed.intensity import compand, expand
 from brainbleed.labels import LABEL_VALUES, SUBTYPES
 from brainbleed.scan import Scan
-from brainbleed.transforms import CLAHEd, FindLesionsd, RandSyntheticBleedd, ToModelGridd
+from brainbleed.transforms import CLAHEd, FindLesionsd, RandBloodContrastd, RandSyntheticBleedd, ToModelGridd
 from helpers import clot_phantom, small_phantom, stack_grid
 
 
@@ -30,15 +30,22 @@ def painted(crop, name, hu):
     return [RandSyntheticBleedd(0.9, 5, 1, {name: [1, hu, hu]}).set_random_state(seed)(crop) for seed in range(8)]
 
 
-@pytest.mark.parametrize("name", SUBTYPES.values())
-def test_synthetic_bleed_is_bright_labeled_and_inside_the_skull(normal_crop, name):
+@pytest.mark.parametrize(
+    ("name", "subtype"),
+    [
+        *((name, name) for name in SUBTYPES.values()),
+        ("petechia", "intraparenchymal"),
+        ("contusion", "intraparenchymal"),
+    ],
+)
+def test_synthetic_bleed_is_bright_labeled_and_inside_the_skull(normal_crop, name, subtype):
     samples = [sample for sample in painted(normal_crop, name, 70) if sample["label"].any()]
     assert len(samples) >= 4
     for sample in samples:
         blood = sample["label"][0] > 0.5
-        assert (sample["label"][1][blood] == LABEL_VALUES[name]).all()
+        assert (sample["label"][1][blood] == LABEL_VALUES[subtype]).all()
         assert (normal_crop["depth"][1][blood] > 0).all()
-        assert sample["image"][1][blood].mean() > 48
+        assert sample["image"][1][blood].mean() > normal_crop["image"][1][blood].mean() + 8
 
 
 @pytest.mark.parametrize(("name", "hu"), [("atrophy", 10), ("calcification", 120), ("venous_sinus", 64)])
@@ -46,6 +53,20 @@ def test_look_alike_is_painted_and_not_labeled(normal_crop, name, hu):
     samples = painted(normal_crop, name, hu)
     assert max(np.abs(sample["image"] - normal_crop["image"]).max() for sample in samples) > 20
     assert not any(sample["label"].any() for sample in samples)
+
+
+def test_a_swollen_scalp_leaves_the_brain_and_the_label_alone(normal_crop):
+    changes = [(sample["image"] - normal_crop["image"], sample) for sample in painted(normal_crop, "swollen_scalp", 60)]
+    assert max(change.max() for change, _ in changes) > 40
+    assert not any(change[normal_crop["depth"] > 0].any() or sample["label"].any() for change, sample in changes)
+
+
+@pytest.mark.parametrize(("clot_hu", "faded_hu"), [(70, 50), (45, 45)])
+def test_a_bright_bleed_fades_and_brain_and_bone_stay(clot_hu, faded_hu):
+    image, label = np.full((3, 40, 40), 33, np.float32), np.zeros((2, 40, 40))
+    image[:, 10:30, 10:30], image[:, :10], label[0, 10:30, 10:30] = clot_hu, 150, 1
+    faded = RandBloodContrastd(1, [50, 50], 9)({"image": image, "label": label, "depth": np.ones_like(image)})["image"]
+    assert faded == pytest.approx(np.where(image == clot_hu, faded_hu, image), abs=0.01)
 
 
 def test_companding_keeps_soft_tissue_and_can_be_undone():

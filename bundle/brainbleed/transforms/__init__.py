@@ -1,6 +1,7 @@
 """MONAI dictionary transforms for head CT."""
 
 from brainbleed.transforms.clahe import CLAHEd
+from brainbleed.transforms.contrast import RandBloodContrastd
 from brainbleed.transforms.lesions import FindLesionsd, ToScanGridd
 from brainbleed.transforms.loading import LoadScand
 from brainbleed.transforms.preprocessing import StackWindowsd, ToModelGridd
@@ -11,6 +12,7 @@ __all__ = [
     "CLAHEd",
     "FindLesionsd",
     "LoadScand",
+    "RandBloodContrastd",
     "RandScannerd",
     "RandSyntheticBleedd",
     "StackWindowsd",

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 from scipy import ndimage
+from scipy.special import expit, logit
 
 from brainbleed.errors import InputError
 from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
@@ -15,15 +16,27 @@ TOUCHING = np.ones((3, 3, 3), bool)
 ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
 CLEAR_VOTE = 0.9
 SHAPE_POWER = 5  # How much a lesion's shape counts against the network's votes.
+CORE_RANGE = (0.1, 0.999)  # Beyond it, a core tells no more about the scan.
+
+
+def core_log_odds(core: Any) -> Any:
+    return logit(np.clip(core, *CORE_RANGE))
+
+
+def calibrate(core: float, confidence: float, slope: float | None) -> float:
+    """A lesion's probability, which is 0.5 at a core of ``confidence``. Without a ``slope``, it is only a score."""
+    if slope is None:
+        return core * (1 - confidence) / (core * (1 - confidence) + (1 - core) * confidence)
+    return float(expit(slope * (core_log_odds(core) - logit(confidence))))
 
 
 class FindLesionsd(Transform):
     """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
 
-    A candidate is a connected region above ``outline``. It is kept if the mean probability of its most probable
-    ``core_ml``, with zeros making up what a smaller one lacks, reaches ``confidence``. The confidence that is reported
-    is that mean with its odds scaled to put the threshold at 0.5. Voxels with ``bone`` just above or below
-    count as zeros too, since a sliver of that bone makes brain as bright as blood.
+    A candidate is a connected region above ``outline``. Its core is the mean probability of its most probable
+    ``core_ml``, with zeros making up what a smaller one lacks. Voxels with ``bone`` just above or below count as zeros
+    too, since a sliver of that bone makes brain as bright as blood. The candidate is kept if its core reaches
+    ``confidence``. What is reported is the core through :func:`calibrate`, with ``slope``.
 
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
@@ -37,9 +50,15 @@ class FindLesionsd(Transform):
     """
 
     def __init__(
-        self, outline: float, confidence: float, core_ml: float, part_ml: float, crescent_mm: float | None = None
+        self,
+        outline: float,
+        confidence: float,
+        core_ml: float,
+        part_ml: float,
+        crescent_mm: float | None = None,
+        slope: float | None = None,
     ) -> None:
-        self.crescent_mm = crescent_mm
+        self.crescent_mm, self.slope = crescent_mm, slope
         self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,14 +85,13 @@ class FindLesionsd(Transform):
             "subtypes": subtypes,
             "confidences": ndimage.maximum_filter(confidences, (1, 3, 3)),
             "outline": self.outline,
-            "scan_probability": float(confidences.max()),
+            "scan_probability": max(float(confidences.max()), calibrate(0, self.confidence, self.slope)),
         }
 
     def _confidence(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
         order = np.argsort(-probabilities)
         share = np.diff(np.minimum(np.cumsum(voxel_ml[order]), self.core_ml), prepend=0) / self.core_ml
-        core = float(probabilities[order] @ share)
-        return core * (1 - self.confidence) / (core * (1 - self.confidence) + (1 - core) * self.confidence)
+        return calibrate(float(probabilities[order] @ share), self.confidence, self.slope)
 
     def _vote(self, votes: np.ndarray, inside: np.ndarray, voxel_ml: np.ndarray, pixel_mm: float) -> np.ndarray:
         if len(votes) == 0:

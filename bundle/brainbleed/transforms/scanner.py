@@ -17,12 +17,13 @@ class RandScannerd(RandomizableTransform):
     It needs ``depth``, the distance below the skull in millimeters.
 
     Args:
-        prob: the chance of each of the partial volume, sharpness, noise and beam hardening changes.
+        prob: the chance of each of the partial volume, sharpness, noise, beam hardening and blooming changes.
         gain: the range of the factor on soft tissue's difference from brain.
         offset_hu: the spread of the offset, which also drifts across the crop.
         noise_hu: the strongest added noise.
         rim_hu: the strongest brightening under the skull.
         partial_volume: the greatest share of a neighboring slab that is mixed in.
+        bloom_hu: the strongest brightening right at the skull.
     """
 
     def __init__(
@@ -33,10 +34,11 @@ class RandScannerd(RandomizableTransform):
         noise_hu: float = 5.0,
         rim_hu: float = 22.0,
         partial_volume: float = 0.05,
+        bloom_hu: float = 35.0,
     ) -> None:
         super().__init__(prob)
         self.gain, self.offset_hu, self.noise_hu, self.rim_hu = gain, offset_hu, noise_hu, rim_hu
-        self.partial_volume = partial_volume
+        self.partial_volume, self.bloom_hu = partial_volume, bloom_hu
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image, depth, rng = data["image"], data["depth"], self.R
@@ -57,6 +59,10 @@ class RandScannerd(RandomizableTransform):
             change += rng.uniform(0, self.noise_hu) * ct_noise(rng, image.shape)
         if rng.rand() < self.prob:
             change += rng.uniform(0, self.rim_hu) * np.exp(-depth / rng.uniform(1.5, 9)) * np.minimum(depth, 1)
+        if rng.rand() < self.prob:
+            # Some kernels let the skull bloom into the first millimeters, unevenly.
+            bloom = rng.uniform(0, self.bloom_hu) * (1 + 0.25 * smooth_field(rng, image.shape, 30))
+            change += bloom * np.exp(-depth / rng.uniform(1.4, 2.6)) * np.minimum(depth, 1)
         # Air and bone are companded, so the change fades out toward them.
         softness = np.clip(np.minimum(image - LINEAR_HU[0], LINEAR_HU[1] - image) / 20 + 0.5, 0, 1)
         return {**data, "image": image + softness * change}

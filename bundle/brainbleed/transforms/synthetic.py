@@ -1,6 +1,6 @@
 """Paints bleeds into training crops that have none. Anatomy fixes the shape of each subtype."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +13,9 @@ from brainbleed.intensity import BRAIN_HU, LINEAR_HU
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.transforms.noise import ct_noise, smooth_field
 
-MIN_PIXELS = 12
-MIN_DEPTH_MM = 18  # Shallower pockets are the spinal canal or the skull base.
+MIN_PIXELS = 6
+CONVEXITY_DEPTH_MM = 30
+MIN_DEPTH_MM = 23  # Shallower pockets are the spinal canal or the skull base.
 
 
 @dataclass
@@ -36,7 +37,8 @@ class _Site:
 
     def distance_from(self, allowed: np.ndarray, reach: float, stretch: float = 1.0) -> np.ndarray:
         """The distance, in units of ``reach``, from a random allowed point on or near the middle slab."""
-        points = np.argwhere(allowed[len(allowed) // 2])
+        border = allowed.shape[1] // 10  # A bleed at the crop's edge has no surroundings to be known by.
+        points = np.argwhere(allowed[len(allowed) // 2, border:-border, border:-border]) + border
         if len(points) == 0:
             return np.full(allowed.shape, 9, np.float32)
         center = [
@@ -53,7 +55,7 @@ class _Site:
 
     def fill(self, margin_mm: np.ndarray) -> np.ndarray:
         """The share of blood in each pixel, given how far inside the bleed it lies."""
-        return expit(margin_mm / self.size(0.25, 0.7))
+        return expit(margin_mm / self.size(0.25, 1.0))
 
     @property
     def inner_table(self) -> np.ndarray:
@@ -73,11 +75,11 @@ class _Site:
 
 
 def _epidural(site: _Site) -> np.ndarray:
-    """A lens against the skull."""
-    reach = site.size(10, 45)
-    thickness = max(reach * site.rng.uniform(0.2, 0.65), 3.5)
-    profile = 1 - site.distance_from(site.inner_table, reach) ** 2
-    return site.fill(thickness * profile * (1 + 0.08 * site.field(20)) + 0.5 - site.depth)
+    """A lens against the skull, away from the sinuses and the sella."""
+    reach = site.size(10, 48)
+    thickness = max(reach * site.size(0.14, 0.7), 3)
+    profile = 1 - site.distance_from(site.inner_table & (np.abs(site.midline) > 22), reach) ** 2
+    return site.fill(thickness * profile * (1 + site.size(0.04, 0.16) * site.field(16)) + 0.5 - site.depth)
 
 
 def _crescent(site: _Site, thickness: float, waves: np.ndarray) -> np.ndarray:
@@ -105,11 +107,24 @@ def _chronic_subdural(site: _Site) -> np.ndarray:
 
 
 def _intraparenchymal(site: _Site) -> np.ndarray:
-    """A ragged clot in the brain, or the patches of a contusion."""
-    reach = site.size(4, 28)
+    """A ragged clot in the brain."""
+    reach = site.size(5, 28)
     distance = site.distance_from(site.depth > 0.4 * reach + 2, reach, site.size(1, 1.8))
     raggedness = 0.15 * reach * site.field(reach) + site.size(0.04, 0.35) * reach * site.field(6, 0.5)
     return site.fill(np.minimum(reach * (1 - distance) + raggedness * (distance < 1.6), site.depth - 1.5))
+
+
+def _petechia(site: _Site) -> np.ndarray:
+    """The dot of blood that a torn axon leaves."""
+    reach = site.size(2, 5)
+    return site.fill(reach * (1 - site.distance_from(site.depth > 7, reach, site.size(1, 1.8))))
+
+
+def _contusion(site: _Site) -> np.ndarray:
+    """Bruised cortex, which is painted as specks of blood in edema."""
+    reach = site.size(7, 20)
+    distance = site.distance_from((site.depth > 3) & (site.depth < 10), reach, site.size(1, 1.6))
+    return site.fill(np.minimum(reach * (1 - distance + 0.2 * site.field(reach)), site.depth - 1))
 
 
 def _intraventricular(site: _Site) -> np.ndarray:
@@ -133,7 +148,7 @@ def _subarachnoid(site: _Site) -> np.ndarray:
     region = expit(8 * (1 - site.distance_from((site.depth > 6) & (site.depth < 25), site.size(22, 60))))
     # A sulcus crosses the slab at a slant, which widens and softens it.
     sulci = ndimage.gaussian_filter(
-        _sulci(site, site.rng.uniform(1, 2.2)), (0, *[site.rng.uniform(0.3, 1.2)] * 2), truncate=2
+        _sulci(site, site.rng.uniform(0.9, 2)), (0, *[site.rng.uniform(0.3, 1.2)] * 2), truncate=2
     )
     return region * np.maximum(site.fluid * expit(22 - site.depth), sulci * (site.rng.rand() < 0.85))
 
@@ -160,17 +175,55 @@ def _venous_sinus(site: _Site) -> np.ndarray:
     return site.fill(np.maximum(wedge, falx) - site.from_falx())
 
 
-LABELS = LABEL_VALUES | {"chronic_subdural": LABEL_VALUES["subdural"]}
-SHAPES = {
-    "epidural": _epidural,
-    "subdural": _subdural,
-    "chronic_subdural": _chronic_subdural,
-    "intraparenchymal": _intraparenchymal,
-    "intraventricular": _intraventricular,
-    "subarachnoid": _subarachnoid,
-    "atrophy": _atrophy,
-    "calcification": _calcification,
-    "venous_sinus": _venous_sinus,
+def _swell_scalp(site: _Site, image: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """The bump of a blow, over a point of the inner table in ``near``. It is as bright as blood, and no bleed."""
+    middle = len(image) // 2
+    is_skull = (image > LINEAR_HU[1]) | (site.depth > 0)
+    above_skull = ndimage.distance_transform_cdt(~is_skull[middle], "taxicab") * site.pixel_mm
+    above_skull = ndimage.uniform_filter(above_skull.astype(np.float32), 3)
+    profile = 1 - site.distance_from(site.inner_table & near, site.size(25, 55)) ** 2
+    below_skin = site.size(6, 18) * profile * (1 + 0.1 * site.field(20)) + 2 - above_skull
+    # Only beside air or fat: a pocket of brain that the cavity lacks is no scalp.
+    is_scalp = ndimage.maximum_filter(image[middle] < LINEAR_HU[0], 11) & ~is_skull
+    share = site.fill(below_skin) * is_scalp * np.clip(4 * profile, 0, 1)
+    fat = site.rng.uniform(0, 70) * np.exp(-((below_skin - 2.5) ** 2))
+    return image + share * (site.size(35, 72) + 6 * site.field(8, 0.5) - fat - image)
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """How one kind of bleed or look-alike is painted.
+
+    Args:
+        shape: gives each pixel's share of it.
+        subtype: its label; None for a look-alike.
+        mottling: the range of its density's spread, as a share of its contrast with brain.
+        edema_hu: the most that the brain around it is darkened.
+        margin: whether radiologists draw a pixel wider than its edge.
+        blow: the chance that the scalp over it is swollen.
+    """
+
+    shape: Callable[[_Site], np.ndarray]
+    subtype: str | None = None
+    mottling: tuple[float, float] = (0.05, 0.3)
+    edema_hu: float = 0
+    margin: bool = False
+    blow: float = 0
+
+
+KINDS = {
+    "epidural": _Kind(_epidural, "epidural", (0.08, 0.5), edema_hu=4, blow=0.6),
+    "subdural": _Kind(_subdural, "subdural", (0.06, 0.4), edema_hu=4, blow=0.2),
+    "chronic_subdural": _Kind(_chronic_subdural, "subdural"),
+    "intraparenchymal": _Kind(_intraparenchymal, "intraparenchymal", edema_hu=14, margin=True),
+    "petechia": _Kind(_petechia, "intraparenchymal", edema_hu=6, margin=True),
+    "contusion": _Kind(_contusion, "intraparenchymal", (0.7, 1.2), edema_hu=10, blow=0.3),
+    "intraventricular": _Kind(_intraventricular, "intraventricular", margin=True),
+    "subarachnoid": _Kind(_subarachnoid, "subarachnoid", margin=True, blow=0.1),
+    "atrophy": _Kind(_atrophy),
+    "calcification": _Kind(_calcification),
+    "venous_sinus": _Kind(_venous_sinus),
+    "swollen_scalp": _Kind(lambda site: np.zeros_like(site.depth), blow=1),
 }
 
 
@@ -190,8 +243,8 @@ class RandSyntheticBleedd(RandomizableTransform):
 
     def __init__(self, pixel_mm: float, slab_mm: float, prob: float, subtypes: Mapping[str, list[float]]) -> None:
         super().__init__(prob)
-        if unknown := set(subtypes) - set(SHAPES):
-            raise ValueError(f"unknown subtypes {sorted(unknown)}; choose from {list(SHAPES)}")
+        if unknown := set(subtypes) - set(KINDS):
+            raise ValueError(f"unknown subtypes {sorted(unknown)}; choose from {list(KINDS)}")
         self.pixel_mm, self.slab_mm, self.subtypes = pixel_mm, slab_mm, subtypes
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -201,25 +254,33 @@ class RandSyntheticBleedd(RandomizableTransform):
             return dict(data)
         frequencies = np.array([settings[0] for settings in self.subtypes.values()])
         name = str(rng.choice(list(self.subtypes), p=frequencies / frequencies.sum()))
+        kind = KINDS[name]
         site = _Site(rng, ndimage.uniform_filter(image, (1, 3, 3)), depth, data["midline"], self.pixel_mm, self.slab_mm)
         # Where bone shares the pixel, blood would not show, and a label would teach that such brightness is blood.
-        blood = SHAPES[name](site) * np.minimum(2 * depth, 1) * np.clip((85 - image) / 25, 0, 1)
-        is_blood = name in LABELS
-        if is_blood and np.count_nonzero((blood[middle] > 0.5) & (image[middle] < BRAIN_HU + 15)) < MIN_PIXELS:
+        blood = kind.shape(site) * np.minimum(2 * depth, 1) * np.clip((85 - image) / 25, 0, 1)
+        shows = (blood[middle] > 0.5) & (image[middle] < BRAIN_HU + 15)
+        if kind.subtype and np.count_nonzero(shows) < MIN_PIXELS:
             return dict(data)
 
-        if name == "intraparenchymal":
+        if rng.rand() < kind.blow and depth[middle].max() > CONVEXITY_DEPTH_MM:
+            image = _swell_scalp(site, image, ndimage.maximum_filter(shows, 9) if kind.subtype else depth > 0)
+        if kind.edema_hu:
             edema = ndimage.uniform_filter(blood, (1, *[2 * rng.randint(2, 8) + 1] * 2))
-            image = image - rng.uniform(0, 14) * np.minimum(4 * edema, 1) * (depth > 1) * (1 - site.fluid)
+            image = image - rng.uniform(0, kind.edema_hu) * np.minimum(4 * edema, 1) * (depth > 1) * (1 - site.fluid)
         mean_hu = site.size(*self.subtypes[name][1:])
-        density = mean_hu + site.size(0.05, 0.3) * abs(mean_hu - BRAIN_HU) * site.field(site.size(5, 20), 0.6)
+        mottling = site.size(*kind.mottling)
+        # The stronger the mottling, the finer its grain.
+        grain_mm = site.size(5, 20) / max(3 * mottling, 1)
+        density = mean_hu + mottling * min(abs(mean_hu - BRAIN_HU), 24) * site.field(grain_mm, 0.6)
         density = density + rng.uniform(1.5, 3.5) * ct_noise(rng, image.shape)
         # What is brighter than brain is bone that shares the pixel, and stays.
         painted = image + blood * (density - np.minimum(image, BRAIN_HU + 10))
-        if not is_blood:
+        if not kind.subtype:
             return {**data, "image": painted.astype(np.float32)}
         painted = np.minimum(painted, np.maximum(image, LINEAR_HU[1]))
         # Radiologists draw a little outside the edge.
         share = np.clip(2.5 * blood[middle] - 0.4, 0, 1)
-        label = np.stack([share, np.full_like(share, LABELS[name])])
+        if kind.margin:
+            share = np.maximum(share, np.minimum(2 * ndimage.uniform_filter(share, 3), 1) * (depth[middle] > 0))
+        label = np.stack([share, np.full_like(share, LABEL_VALUES[kind.subtype])])
         return {**data, "image": painted.astype(np.float32), "label": label.astype(np.float32)}
