@@ -1,14 +1,13 @@
 """Trains and scores each fold of a prepared data set, and sums up over all patients. Start it again to resume.
 
-    python scripts/cross_validate.py DATASET_DIR OUTPUT_DIR [--epochs 20 ...]
+    python scripts/cross_validate.py DATASET_DIR OUTPUT_DIR [--overlays NAME ...] [--epochs 20 ...]
 
-Options that it does not know go to the main run, which a short one with settle.yaml follows.
-Each fold is scored with its last weights, never with the best on it.
+Options that it does not know go to training. Each fold is scored with its last weights, never with the best on it,
+and with thresholds that are chosen on the other folds.
 """
 
 import argparse
 import csv
-import json
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -18,14 +17,22 @@ from typing import Any
 
 import numpy as np
 from bundle_runs import drawing, markdown_table, run_bundle
+from tqdm import tqdm
 
+from brainbleed.files import write_json
+from brainbleed.inferers import SliceStackInferer
 from brainbleed.labels import SUBTYPES
+from brainbleed.segmenter import load_segmenter
 from brainbleed.training import load_cases
 from brainbleed.training.run_folder import LAST, is_finished
 from brainbleed.training.scores import summarize, write_scores
+from brainbleed.training.thresholds import choose_thresholds, rows_at, sweep
+from brainbleed.weights import load_model
+from brainbleed.writers.tables import write_csv
 
 RESAMPLINGS = 1000
 SIZES_ML = list(pairwise([0, 2, 10, 30, math.inf]))
+PROBABILITY_BINS = list(pairwise([0, 0.25, 0.5, 0.75, 1]))
 Rows = list[dict[str, Any]]
 
 
@@ -43,15 +50,15 @@ def read_rows(path: Path) -> Rows:
 def figures(rows: Rows, names: Sequence[str] = ()) -> dict[str, str]:
     """Each overall figure, or the named ones, with its 95% bootstrap interval over the scans."""
     rng, summary = np.random.default_rng(0), summarize(rows)
+    names = names or [name for name, value in summary.items() if not name.startswith("scans") and math.isfinite(value)]
     draws = [summarize([rows[index] for index in rng.integers(len(rows), size=len(rows))]) for _ in range(RESAMPLINGS)]
-    intervals = {name: np.nanquantile([draw[name] for draw in draws], [0.025, 0.975]) for name in names or summary}
+    intervals = {name: np.nanquantile([draw[name] for draw in draws], [0.025, 0.975]) for name in names}
     return {name: f"{summary[name]:.2f} ({low:.2f} to {high:.2f})" for name, (low, high) in intervals.items()}
 
 
 def print_summary(rows: Rows) -> None:
     for name, text in figures(rows).items():
-        if not name.startswith("scans"):
-            print(f"{name:>26}  {text}")
+        print(f"{name:>26}  {text}")
     bleeds = [row for row in rows if row["true_ml"]]
     groups = {
         f"{low} to {high} mL".replace("to inf", "or more"): [row for row in bleeds if low < row["true_ml"] <= high]
@@ -65,6 +72,11 @@ def print_summary(rows: Rows) -> None:
             counts = [str(called[subtype]) for subtype in (*SUBTYPES.values(), "normal")]
             lines.append([name, str(len(group)), *figures(group, ["mean_dice"]).values(), *counts])
     print(markdown_table(lines))
+    lines = [["Probability", "Scans", "Their mean", "Share with blood"]]
+    for low, high in PROBABILITY_BINS:
+        if pairs := [(row["probability"], row["true_ml"] > 0) for row in rows if low < row["probability"] <= high]:
+            lines.append([f"{low} to {high}", str(len(pairs)), *(f"{mean:.2f}" for mean in np.mean(pairs, axis=0))])
+    print(markdown_table(lines))
 
 
 def plot_volumes(rows: Rows, path: Path) -> None:
@@ -77,30 +89,55 @@ def plot_volumes(rows: Rows, path: Path) -> None:
         axes.set(xlim=limits, ylim=limits)
 
 
+def folds_of(dataset: Path) -> list[int]:
+    return sorted({case["fold"] for case in load_cases(dataset, "training", -1)})
+
+
+def train_fold(dataset: Path, fold: int, folder: Path, cache: Path, overlays: Sequence[str], *options: str) -> None:
+    if not is_finished(folder):
+        settings = {"dataset_dir": dataset, "fold": fold, "output_dir": folder, "cache_dir": cache}
+        run_bundle(["train.json", *overlays], "--validate#dataset#data", "[]", *options, **settings)
+
+
+def sweep_fold(dataset: Path, fold: int, folder: Path, mirror: bool = True) -> Rows:
+    """The scores of a fold's own patients at every pair of thresholds."""
+    table = folder / ("sweep.csv" if mirror else "sweep_unmirrored.csv")
+    if not table.exists():
+        segmenter, thresholds = load_segmenter(folder / LAST), load_model(folder / LAST).description["thresholds"]
+        segmenter.inferer = SliceStackInferer(mirror)
+        cases = tqdm(load_cases(dataset, "validation", fold), f"Scoring fold {fold}", unit="scan", disable=None)
+        rows = [row for case in cases for row in sweep(segmenter, thresholds, case)]
+        write_csv(table, rows, list(rows[0]))
+    return read_rows(table)
+
+
+def score_with_others_thresholds(sweeps: Sequence[Rows], **fixed: float) -> Rows:
+    scores = []
+    for fold, own in enumerate(sweeps):
+        thresholds = choose_thresholds([row for other in sweeps if other is not own for row in other])
+        scores += [{"fold": fold, **row} for row in rows_at(own, **thresholds | fixed)]
+    return scores
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("dataset_dir", type=Path)
     parser.add_argument("output_dir", type=Path)
-    parser.add_argument("--settling-steps", type=int, default=80, metavar="N", help="default: %(default)s")
+    parser.add_argument("--overlays", nargs="+", default=[], metavar="NAME", help="of configs/, such as scg_gcn.yaml")
     arguments, training_options = parser.parse_known_args()
     dataset, output = arguments.dataset_dir.resolve(), arguments.output_dir.resolve()
-    rows = []
-    for fold in sorted({case["fold"] for case in load_cases(dataset, "training", -1)}):
+    sweeps = []
+    for fold in folds_of(dataset):
         folder = output / f"fold{fold}"
-        common = {"dataset_dir": dataset, "fold": fold}
-        if not is_finished(folder):
-            run_bundle(["train.json"], *training_options, output_dir=folder, cache_dir=output / "cache", **common)
-        if not is_finished(settled := folder / "settled"):
-            settings = {"init_weights": folder / LAST, "cache_dir": output / "cache", "output_dir": settled}
-            run_bundle(["train.json", "settle.yaml"], steps_per_epoch=arguments.settling_steps, **settings, **common)
-        if not (folder / "metrics.json").exists():
-            run_bundle(["evaluate.json"], model=settled / LAST, split="validation", output_dir=folder, **common)
-        print(f"Fold {fold}: mean Dice {json.loads((folder / 'metrics.json').read_bytes())['mean_dice']}")
-        rows += read_rows(folder / "cases.csv")
+        train_fold(dataset, fold, folder, output / "cache", arguments.overlays, *training_options)
+        sweeps.append(sweep_fold(dataset, fold, folder))
+    rows = score_with_others_thresholds(sweeps)
     write_scores(output / "cases.csv", rows, summarize(rows))
     print_summary(rows)
+    write_json(output / "thresholds.json", chosen := choose_thresholds([row for own in sweeps for row in own]))
+    print(f"Thresholds from all folds, for a model that is trained on all: {chosen}")
     plot_volumes(rows, output / "volumes.png")
 
 

@@ -16,6 +16,8 @@ from brainbleed.labels import SUBTYPES
 from brainbleed.readers.volume_file import volume_stem
 from brainbleed.writers.tables import write_csv
 
+DISTANCES = ("hausdorff95_mm", "mean_surface_distance_mm")
+
 
 def whole_scan_batch(sample: Mapping[str, Any], device: torch.device, non_blocking: bool = False) -> tuple:
     """An evaluator's ``prepare_batch`` for samples that come one by one, uncollated."""
@@ -34,6 +36,29 @@ class RowScores(Metric):
         self.update(engine.state.batch | engine.state.output)
 
 
+class Truth:
+    """A sample's label, to score masks against."""
+
+    def __init__(self, sample: Mapping[str, Any]) -> None:
+        self.case, self.grid, self.label = volume_stem(Path(sample["path"])), sample["scan"].grid, sample["label"]
+        self.volume_ml, self.subtype = self.grid.volume_ml(self.label), _main_subtype(self.label)
+
+    def score(self, voxels: Sequence[np.ndarray], subtypes: np.ndarray, probability: float) -> dict[str, Any]:
+        """The row of scores of a mask that has these ``subtypes`` at these ``voxels`` (slices, rows, columns)."""
+        voxel_ml = self.grid.voxel_ml[voxels[0]]
+        found_ml, shared_ml = float(voxel_ml.sum()), float(voxel_ml[self.label[tuple(voxels)] > 0].sum())
+        return {
+            "case": self.case,
+            "dice": 2 * shared_ml / (self.volume_ml + found_ml) if self.volume_ml else math.nan,
+            "true_ml": self.volume_ml,
+            "predicted_ml": found_ml,
+            "volume_error_ml": found_ml - self.volume_ml,
+            "probability": probability,
+            "true_subtype": self.subtype,
+            "predicted_subtype": _main_subtype(subtypes),
+        }
+
+
 class CaseScores(RowScores):
     """An evaluator's metric: :func:`summarize` of one row of scores for each scan."""
 
@@ -43,21 +68,10 @@ class CaseScores(RowScores):
 
     def update(self, sample: Mapping[str, Any]) -> None:
         grid, mask, label = sample["scan"].grid, sample["pred"][0].numpy().T, sample["label"]
-        true_ml, found_ml = grid.volume_ml(label), grid.volume_ml(mask)
-        shared_ml = grid.volume_ml(np.logical_and(mask, label))
-        row = {
-            "case": volume_stem(Path(sample["path"])),
-            "dice": 2 * shared_ml / (true_ml + found_ml) if true_ml else math.nan,
-            "true_ml": true_ml,
-            "predicted_ml": found_ml,
-            "volume_error_ml": found_ml - true_ml,
-            "probability": sample["scan_probability"],
-            "true_subtype": _main_subtype(label),
-            "predicted_subtype": _main_subtype(mask),
-            "hausdorff95_mm": math.nan,
-            "mean_surface_distance_mm": math.nan,
-        }
-        if self.surface_distances and true_ml and found_ml:
+        voxels = np.nonzero(mask)
+        row = Truth(sample).score(voxels, mask[voxels], sample["scan_probability"])
+        row |= dict.fromkeys(DISTANCES, math.nan)
+        if self.surface_distances and row["true_ml"] and row["predicted_ml"]:
             found, true = (torch.from_numpy(array > 0)[None, None] for array in (mask, label))
             spacing = [float(grid.extents.mean()), *grid.pixel_mm.tolist()]
             options: dict[str, Any] = {"include_background": True, "spacing": spacing}
@@ -83,13 +97,13 @@ def summarize(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
         "scans": len(rows),
         "scans_with_blood": len(bleeds),
         "mean_dice": finite_mean([row["dice"] for row in bleeds]),
-        "hausdorff95_mm": finite_mean([row["hausdorff95_mm"] for row in bleeds]),
-        "mean_surface_distance_mm": finite_mean([row["mean_surface_distance_mm"] for row in bleeds]),
+        **{name: finite_mean([row.get(name, math.nan) for row in bleeds]) for name in DISTANCES},
         "absolute_volume_error_ml": finite_mean([abs(row["volume_error_ml"]) for row in bleeds]),
         "volume_icc": _intraclass_correlation(np.array([[row["true_ml"], row["predicted_ml"]] for row in bleeds])),
         "sensitivity": finite_mean([row["predicted_ml"] > 0 for row in bleeds]),
         "specificity": finite_mean([row["predicted_ml"] == 0 for row in normals]),
         "auc": auc,
+        "brier_score": finite_mean([(row["probability"] - (row["true_ml"] > 0)) ** 2 for row in rows]),
         "main_subtype_accuracy": finite_mean([row["true_subtype"] == row["predicted_subtype"] for row in typed]),
     }
 

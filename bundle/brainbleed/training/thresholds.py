@@ -1,0 +1,74 @@
+"""Chooses a model's thresholds, and calibrates its scan probability, on scans that it was not trained on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from brainbleed.segmenter import Segmenter
+from brainbleed.training.scores import Truth, finite_mean
+from brainbleed.transforms import FindLesionsd, LoadScand, ToScanGridd
+from brainbleed.transforms.lesions import calibrate, core_log_odds
+from brainbleed.weights import load_model
+
+OUTLINES = (0.15, 0.25, 0.35, 0.5)
+CONFIDENCES = np.arange(50, 99, 2) / 100
+SLOPE_RANGE = (0.1, 4)
+Rows = Sequence[Mapping[str, Any]]
+
+
+def sweep(segmenter: Segmenter, thresholds: Mapping[str, Any], case: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A case's scores at each ``outline`` and ``confidence``. Their ``probability`` is the best core, uncalibrated."""
+    sample = segmenter.preprocessing(LoadScand(label_key="label")(case))
+    with torch.inference_mode():
+        sample["pred"] = segmenter.inferer(sample["image"][None].to(segmenter.device), segmenter.network)[0]
+    truth = Truth(sample)
+    for outline in OUTLINES:
+        # With these, each lesion's confidence is its core. A higher threshold only drops whole lesions.
+        lenient: dict[str, Any] = {**thresholds, "outline": outline, "confidence": 0.5, "slope": None}
+        found = ToScanGridd()(FindLesionsd(**lenient)(sample))
+        mask = found["pred"][0].numpy().T
+        voxels = np.array(np.unravel_index(np.flatnonzero(mask != 0), mask.shape))
+        cores = found["model_grid"].values_at(found["confidences"], truth.grid.to_patient(*voxels))
+        for confidence in CONFIDENCES.tolist():
+            kept = tuple(voxels[:, cores >= confidence])
+            row = truth.score(kept, mask[kept], found["scan_probability"])
+            yield {"outline": outline, "confidence": confidence, **row}
+
+
+def choose_thresholds(swept: Rows) -> dict[str, Any]:
+    """The ``confidence`` and ``slope`` that calibrate the scans, and then the ``outline`` with the best Dice."""
+    confidence, slope = _fit_calibration(rows_at(swept, OUTLINES[1], CONFIDENCES[0]))
+    confidence = float(CONFIDENCES[np.abs(CONFIDENCES - confidence).argmin()])
+    outline = max(OUTLINES, key=lambda each: finite_mean([row["dice"] for row in rows_at(swept, each, confidence)]))
+    return {"outline": outline, "confidence": confidence, "slope": slope}
+
+
+def _fit_calibration(scans: Rows) -> tuple[float, float | None]:
+    """Logistic regression of blood on the scans' best cores. Scans with and without blood weigh the same in all.
+
+    Without scans of both kinds there is nothing to fit, and the default model's ``confidence`` stands.
+    """
+    log_odds = core_log_odds([row["probability"] for row in scans])
+    has_blood = np.array([row["true_ml"] > 0 for row in scans])
+    if has_blood.all() or not has_blood.any():
+        return load_model().description["thresholds"]["confidence"], None
+
+    def log_loss(line: np.ndarray) -> float:
+        score = line[0] * (log_odds - line[1])
+        return np.logaddexp(0, -score[has_blood]).mean() + np.logaddexp(0, score[~has_blood]).mean()
+
+    slope, middle = minimize(log_loss, [1, 1], bounds=[SLOPE_RANGE, core_log_odds(CONFIDENCES[[0, -1]])]).x
+    return float(expit(middle)), round(float(slope), 2)
+
+
+def rows_at(swept: Rows, outline: float, confidence: float, slope: float | None = None) -> list[dict[str, Any]]:
+    """The scores that the pipeline gives with these thresholds, one row for each case."""
+    return [
+        {**row, "probability": calibrate(row["probability"], confidence, slope)}
+        for row in swept
+        if (row["outline"], row["confidence"]) == (outline, confidence)
+    ]
