@@ -8,7 +8,9 @@ and with thresholds that are chosen on the other folds.
 
 import argparse
 import csv
+import json
 import math
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,6 +21,7 @@ import numpy as np
 from bundle_runs import drawing, markdown_table, run_bundle
 from tqdm import tqdm
 
+from brainbleed import __version__
 from brainbleed.files import write_json
 from brainbleed.inferers import SliceStackInferer
 from brainbleed.labels import SUBTYPES
@@ -93,6 +96,14 @@ def folds_of(dataset: Path) -> list[int]:
     return sorted({case["fold"] for case in load_cases(dataset, "training", -1)})
 
 
+def claim(output: Path, *settings: object) -> None:
+    """Finished folds are not trained again, so a folder must keep to the settings that it began with."""
+    record, wanted = output / "settings.json", [__version__, *map(str, settings)]
+    if record.exists() and json.loads(record.read_bytes()) != wanted:
+        sys.exit(f"{output}: it is from a run with other settings, which {record.name} lists; choose another folder")
+    write_json(record, wanted)
+
+
 def train_fold(dataset: Path, fold: int, folder: Path, cache: Path, overlays: Sequence[str], *options: str) -> None:
     if not is_finished(folder):
         settings = {"dataset_dir": dataset, "fold": fold, "output_dir": folder, "cache_dir": cache}
@@ -100,7 +111,7 @@ def train_fold(dataset: Path, fold: int, folder: Path, cache: Path, overlays: Se
 
 
 def sweep_fold(dataset: Path, fold: int, folder: Path, mirror: bool = True) -> Rows:
-    """The scores of a fold's own patients at every pair of thresholds."""
+    """The scores of a fold's own patients at every choice of thresholds."""
     table = folder / ("sweep.csv" if mirror else "sweep_unmirrored.csv")
     if not table.exists():
         segmenter, thresholds = load_segmenter(folder / LAST), load_model(folder / LAST).description["thresholds"]
@@ -128,8 +139,9 @@ def main() -> None:
     parser.add_argument("--overlays", nargs="+", default=[], metavar="NAME", help="of configs/, such as scg_gcn.yaml")
     arguments, training_options = parser.parse_known_args()
     dataset, output = arguments.dataset_dir.resolve(), arguments.output_dir.resolve()
-    sweeps = []
-    for fold in folds_of(dataset):
+    folds, sweeps = folds_of(dataset), []
+    claim(output, dataset, *arguments.overlays, *training_options)
+    for fold in folds:
         folder = output / f"fold{fold}"
         train_fold(dataset, fold, folder, output / "cache", arguments.overlays, *training_options)
         sweeps.append(sweep_fold(dataset, fold, folder))

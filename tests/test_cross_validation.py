@@ -12,7 +12,7 @@ from brainbleed.prepare.dataset import prepare
 from brainbleed.segmenter import load_segmenter
 from brainbleed.training import load_cases
 from brainbleed.training.scores import Truth
-from brainbleed.training.thresholds import CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
+from brainbleed.training.thresholds import CLEARS, CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
 from brainbleed.transforms import LoadScand
 from brainbleed.transforms.lesions import calibrate
 from brainbleed.weights import load_model
@@ -31,11 +31,12 @@ def dataset(tmp_path_factory):
 
 def swept_rows(cores, has_blood, best_outline=0.35):
     return [
-        {"outline": outline, "confidence": confidence, "probability": core, "true_ml": float(blood)}
-        | {"dice": 1 - abs(outline - best_outline) if blood else np.nan}
+        {"outline": outline, "confidence": confidence, "clear": clear, "probability": core, "true_ml": float(blood)}
+        | {"dice": 1 - abs(outline - best_outline) - abs(clear - 0.9) if blood else np.nan}
         for core, blood in zip(cores, has_blood, strict=True)
         for outline in OUTLINES
         for confidence in CONFIDENCES.tolist()
+        for clear in CLEARS
     ]
 
 
@@ -50,18 +51,24 @@ def test_thresholds_are_recovered_from_scans_that_follow_them():
     log_odds = logit(0.8) + rng.uniform(-3, 3, 1000)
     has_blood = rng.random(1000) < expit(1.5 * (log_odds - logit(0.8)))
     chosen = choose_thresholds(swept_rows(expit(log_odds), has_blood))
-    assert chosen == {"outline": 0.35, "confidence": pytest.approx(0.8, abs=0.03), "slope": pytest.approx(1.5, abs=0.2)}
+    assert chosen == {
+        "outline": 0.35,
+        "clear": 0.9,
+        "confidence": pytest.approx(0.8, abs=0.03),
+        "slope": pytest.approx(1.5, abs=0.2),
+    }
 
 
-def test_without_normal_scans_only_the_outline_is_chosen():
+def test_without_normal_scans_nothing_is_calibrated():
     shipped = load_model().description["thresholds"]["confidence"]
-    assert choose_thresholds(swept_rows([0.6, 0.9], [1, 1])) == {"outline": 0.35, "confidence": shipped, "slope": None}
+    chosen = choose_thresholds(swept_rows([0.6, 0.9], [1, 1]))
+    assert chosen == {"outline": 0.35, "clear": 0.9, "confidence": shipped, "slope": None}
 
 
 def test_the_sweep_gives_what_the_pipeline_does(dataset):
     segmenter, thresholds = load_segmenter(), load_model().description["thresholds"]
     for case in load_cases(dataset, "validation", 0):
-        chosen = [thresholds[name] for name in ("outline", "confidence", "slope")]
+        chosen = [thresholds[name] for name in ("outline", "confidence", "slope", "clear")]
         (row,) = rows_at(list(sweep(segmenter, thresholds, case)), *chosen)
         sample = LoadScand(label_key="label")(case)
         result = segmenter(sample["scan"])
@@ -81,6 +88,9 @@ def test_one_command_scores_every_patient_once(dataset, out):
     rows = list(csv.DictReader((out / "cases.csv").read_text().splitlines()))
     assert sorted(row["case"] for row in rows) == ["case0", "case1", "case2", "case3"]
     assert {row["fold"] for row in rows} == {"0", "1"} and "Called epidural" in printed
+
+    longer = subprocess.run([sys.executable, ROOT / "scripts/cross_validate.py", dataset, out], capture_output=True)
+    assert longer.returncode == 1 and b"other settings" in longer.stderr
 
 
 def test_monais_networks_are_compared(dataset, out):

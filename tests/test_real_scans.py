@@ -10,12 +10,21 @@ import numpy as np
 import pytest
 
 import brainbleed
+from brainbleed.labels import SUBTYPES
 from brainbleed.orthogonal_grid import OrthogonalGrid
 from brainbleed.readers import load_scan
 from dicom_checks import assert_valid
 from helpers import blood_in_file, needs_program, read_result
 
 PHILIPS = "dicom/philips-phantom-small/philips-phantom-small.zip"
+# What CQ500's radiologists read.
+READ = {
+    4: {"epidural", "intraparenchymal"},
+    13: {"intraparenchymal", "subdural", "epidural"},
+    84: {"subarachnoid"},
+    86: {"subdural"},
+    457: {"intraparenchymal", "intraventricular"},
+}
 
 
 @pytest.mark.parametrize(
@@ -23,19 +32,20 @@ PHILIPS = "dicom/philips-phantom-small/philips-phantom-small.zip"
     [
         (4, 45, 90, "epidural", "left"),
         (13, 15, 40, "intraparenchymal", "right"),
-        (84, 2, 12, "subarachnoid", "left"),
+        (84, 2, 12, "subarachnoid", "bilateral"),
         (86, 35, 120, "subdural", "right"),
         (457, 100, 160, "intraparenchymal", "left"),
     ],
 )
 def test_bleeds_are_found(case, lowest_ml, highest_ml, subtype, side, real_data):
-    """The subtypes are among those that CQ500's radiologists read. Ranges and sides come from this model's overlays."""
+    """Ranges and sides come from this model's overlays."""
     result = brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}")
     assert result.complete and lowest_ml < result.volume_ml["total"] < highest_ml
     assert (subtype, side) in [(lesion.subtype, lesion.side) for lesion in result.lesions]
+    assert max(SUBTYPES.values(), key=result.volume_ml.get) in READ[case]
 
 
-@pytest.mark.parametrize("case", [4, 13, 84, 86, 457])
+@pytest.mark.parametrize("case", READ)
 def test_scg_gcn_finds_the_bleeds_too(case, real_data):
     assert brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}", model="scg-gcn").hemorrhage
 
@@ -47,10 +57,14 @@ def test_the_normal_study_has_no_bleed_thick_or_thin(real_data):
     assert brainbleed.segment(study / "CT_PRE_CONTRAST_THIN").finding == result.finding
 
 
+def test_the_bright_rim_of_thick_tilted_slices_is_no_bleed(real_data):
+    assert not brainbleed.segment(real_data / "dicom/ge-tilt-uneven").hemorrhage
+
+
 @pytest.mark.parametrize(
     "series",
     [
-        *(f"cq500/CQ500-CT-{case}" for case in (4, 13, 84, 86, 457)),
+        *(f"cq500/CQ500-CT-{case}" for case in READ),
         *(f"cq500/CQ500-CT-42/CT_PRE_CONTRAST_{name}" for name in ("5MM_STD", "BONE", "THIN")),
         "dicom/ge-tilt-uneven/dicom",
         "DICOM/S21570/S2010",

@@ -8,6 +8,8 @@ import nibabel
 import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
+from monai.bundle import ConfigParser
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import brainbleed
@@ -84,6 +86,17 @@ def test_another_run_does_not_overwrite_a_model(changes, cause, trained, dataset
         run_here("train.json", dataset_dir=dataset, output_dir=trained, **SHORT | changes)
 
 
+def test_the_last_steps_take_large_crops(dataset, out):
+    config = ConfigParser()
+    config.read_config(ROOT / "configs/train.json")
+    config.read_meta(ROOT / "configs/metadata.json")
+    config.update(SHORT | {"dataset_dir": dataset, "output_dir": out, "settling_share": 0.125, "fold": -1})
+    trainer, sides = config.get_parsed_content("train#trainer"), []
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: sides.append(trainer.state.batch["image"].shape[-1]))
+    trainer.run()
+    assert sides == [64] * 14 + [176] * 2
+
+
 def test_training_never_writes_over_the_shipped_weights(dataset):
     with pytest.raises(brainbleed.InputError, match="shipped weights"):
         run_here("train.json", dataset_dir=dataset, output_dir=ROOT / "models")
@@ -147,11 +160,12 @@ def test_evaluate_writes_each_case_and_the_whole(dataset, out):
     assert (metrics["sensitivity"], metrics["specificity"], metrics["auc"]) == (1, 1, 1)
 
 
-def test_volume_agreement_by_hand():
+def test_volume_agreement_and_brier_score_by_hand():
     # Mean squares: 8 between scans, 1.5 between raters, no error. So ICC(2,1) = 8 / (8 + 2 * 1.5 / 3).
     rest = dict.fromkeys(["dice", "volume_error_ml", "hausdorff95_mm", "mean_surface_distance_mm", "true_subtype"], 0)
-    rows = [{"true_ml": volume, "predicted_ml": volume + 1, **rest} for volume in (1, 3, 5)]
+    rows = [{"true_ml": volume, "predicted_ml": volume + 1, "probability": 0.8, **rest} for volume in (1, 3, 5)]
     assert summarize(rows)["volume_icc"] == pytest.approx(8 / 9)
+    assert summarize(rows)["brier_score"] == pytest.approx(0.2**2)
 
 
 @pytest.mark.parametrize("overlay", [[], ["scg_gcn.yaml"]], ids=["csr-sam", "scg-gcn"])

@@ -55,6 +55,18 @@ def test_look_alike_is_painted_and_not_labeled(normal_crop, name, hu):
     assert not any(sample["label"].any() for sample in samples)
 
 
+def test_the_transverse_sinus_lies_behind_and_only_where_the_skull_widens_upward(normal_crop):
+    def brightened(slab_scales):
+        crop = normal_crop | {"depth": normal_crop["depth"][1] * np.array(slab_scales)[:, None, None]}
+        samples = painted(crop, "transverse_sinus", 60)
+        assert not any(sample["label"].any() for sample in samples)
+        return np.any([sample["image"][1] > crop["image"][1] + 10 for sample in samples], axis=0)
+
+    rows = np.nonzero(brightened([0.9, 1, 1.1]))[0]
+    assert rows.min() > np.nonzero(normal_crop["depth"][1])[0].mean()
+    assert not brightened([1.1, 1, 0.9]).any()
+
+
 def test_a_swollen_scalp_leaves_the_brain_and_the_label_alone(normal_crop):
     changes = [(sample["image"] - normal_crop["image"], sample) for sample in painted(normal_crop, "swollen_scalp", 60)]
     assert max(change.max() for change, _ in changes) > 40
@@ -83,9 +95,9 @@ def test_a_scanners_offset_does_not_reach_the_network():
     )
 
 
-def find_lesions(logits, bone, crescent_mm=None):
+def find_lesions(logits, bone, crescent_mm=None, clear=0):
     grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004), pixel_mm=0.9)
-    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm)({"pred": logits, "model_grid": grid, "bone": bone})
+    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm, clear=clear)({"pred": logits, "model_grid": grid, "bone": bone})
 
 
 def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
@@ -96,6 +108,14 @@ def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
     found = find_lesions(logits, np.zeros((1, 40, 40), bool))
     assert np.count_nonzero(found["subtypes"]) == 400 and (found["subtypes"][0, 2:22, 2:22] == 2).all()
     assert found["scan_probability"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("clear_rows", "is_kept"), [(0, True), (5, True), (15, False)])
+def test_a_doubtful_lesion_is_dropped_only_beside_a_larger_clear_one(clear_rows, is_kept):
+    logits = torch.full((1, 1, 20, 30), -9.0)
+    logits[0, 0, :clear_rows, :10], logits[0, 0, :10, 20:] = 9, 2
+    found = find_lesions(logits, np.zeros((1, 20, 30), bool), clear=0.94)["subtypes"][0] > 0
+    assert (found[:, :10].sum(), found[:, 20:].sum()) == (10 * clear_rows, 100 * is_kept)
 
 
 @pytest.mark.parametrize(("rows_over_bone", "kept_voxels"), [(10, 0), (5, 100)])

@@ -13,7 +13,7 @@ from brainbleed.errors import InputError
 if TYPE_CHECKING:
     from brainbleed.api import segment
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["BUNDLE_NAME", "InputError", "bundle_root", "segment"]
 
 BUNDLE_NAME = "brain_hemorrhage_ct_segmentation"

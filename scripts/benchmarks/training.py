@@ -22,7 +22,7 @@ def time_training(source: Path, scratch: Path) -> None:
     (tenfold := scratch / "tenfold").mkdir()
     (tenfold / "datalist.json").write_text(json.dumps({"training": cases * 10}))
 
-    settings = {"epochs": EPOCHS, "steps_per_epoch": STEPS, "batch_size": BATCH_SIZE, "fold": -1}
+    settings = {"epochs": EPOCHS, "steps_per_epoch": STEPS, "batch_size": BATCH_SIZE, "fold": -1, "settling_share": 0}
     folders = {"output_dir": SCRATCH, "cache_dir": scratch / "cache"}
     stock_seconds = None
     for name, overlays, data in (

@@ -40,6 +40,9 @@ class CropDataset(Dataset):
         scale: the range of the zoom.
         seed: of the random draws.
         lost_skull_share: the share of crops whose ``skull`` is blank, as it is where the cavity is not found.
+        settling_size: the side of the last crops. A network that has seen only small ones marks the bright rim under
+            the skull of whole slices.
+        settling_start: how many crops each rank draws before those.
     """
 
     def __init__(
@@ -56,9 +59,12 @@ class CropDataset(Dataset):
         scale: Sequence[float] = (0.8, 1.25),
         seed: int = 0,
         lost_skull_share: float = 0.0,
+        settling_size: int | None = None,
+        settling_start: int = 0,
     ) -> None:
         self._random_transforms = [each for each in transform.flatten().transforms if isinstance(each, Randomizable)]
         self.lost_skull_share = lost_skull_share
+        self.settling_size, self._first_settling_index = settling_size or size, settling_start * idist.get_world_size()
         self.data, self.transform, self.size, self.seed = data, transform, size, seed
         self.blood_share, self.mistake_share = blood_share, mistake_share
         self.rotation_degrees, self.scale = rotation_degrees, scale
@@ -91,8 +97,9 @@ class CropDataset(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         rng = np.random.default_rng([self.seed, index])
-        scan, place = self._draw_place(rng)
-        sample = {**self._cut(scan, place, rng), "place": torch.tensor(place)}
+        size = self.size if index < self._first_settling_index else self.settling_size
+        scan, place = self._draw_place(rng, size)
+        sample = {**self._cut(scan, place, rng, size), "place": torch.tensor(place)}
         for transform in self._random_transforms:  # Much faster than seeding each anew, as Compose would.
             transform.set_random_state(state=np.random.RandomState(rng.bit_generator))
         sample = self.transform(sample)
@@ -103,7 +110,7 @@ class CropDataset(Dataset):
         offset, shape = self._layouts[number]
         return np.asarray(np.memmap(self.files[number], np.float16, "r", offset, shape))
 
-    def _draw_place(self, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
+    def _draw_place(self, rng: np.random.Generator, size: int) -> tuple[np.ndarray, list[int]]:
         draw = rng.random()
         remembered = self.mistakes[self.mistakes[:, 0] >= 0]
         if draw > 1 - self.mistake_share and len(remembered):
@@ -118,15 +125,15 @@ class CropDataset(Dataset):
             allowed = _above(planes[IMAGE], 0)
         candidates = np.flatnonzero(allowed) if allowed.any() else np.arange(allowed.size)
         center = np.array(np.unravel_index(rng.choice(candidates), allowed.shape))
-        center += rng.integers(-self.size // 3, self.size // 3 + 1, 2) * on_blood
+        center += rng.integers(-size // 3, size // 3 + 1, 2) * on_blood
         return scan, [number, slab, *center.tolist()]
 
-    def _cut(self, scan: np.ndarray, place: list[int], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def _cut(self, scan: np.ndarray, place: list[int], rng: np.random.Generator, size: int) -> dict[str, np.ndarray]:
         _, slab, row, column = place
         slabs = np.clip([slab - 1, slab, slab + 1], 0, len(scan) - 1)
         angle = np.radians(rng.uniform(-1, 1) * self.rotation_degrees)
         zoom = np.exp(rng.uniform(*np.log(self.scale)))
-        sides = zoom * self.size * np.exp(rng.uniform(-0.06, 0.06, 2)) * [rng.choice([-1, 1]), 1]
+        sides = zoom * size * np.exp(rng.uniform(-0.06, 0.06, 2)) * [rng.choice([-1, 1]), 1]
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         center = np.array([column, row]) + rng.uniform(-6, 6, 2)
         # Only the box around the crop is read and converted.
@@ -137,7 +144,7 @@ class CropDataset(Dataset):
         extent = np.array(scan.shape[:1:-1])
         theta = np.column_stack([rotation * sides, 2 * (center - first) - extent]) / extent[:, None]
         theta = torch.from_numpy(theta).float()
-        steps = (2 * torch.arange(self.size) + 1) / self.size - 1
+        steps = (2 * torch.arange(size) + 1) / size - 1
         grid = theta[:, 2] + steps[:, None, None] * theta[:, 1] + steps[:, None] * theta[:, 0]
 
         def sample(channels: np.ndarray, mode: str, outside: float = 0, padding: str = "zeros") -> np.ndarray:
@@ -164,12 +171,12 @@ class EpochSampler(DistributedSampler):
     """Numbers the crops on through the epochs and across ranks, so none repeats and a resumed run draws the same."""
 
     def __init__(self, crops_per_epoch: int) -> None:
-        self.num_samples, self.epoch = crops_per_epoch, 0
+        self.num_samples, self.epoch = crops_per_epoch, 1  # MONAI's trainers count epochs from 1.
         self.rank, self.num_replicas = idist.get_rank(), idist.get_world_size()
 
     def __iter__(self) -> Iterator[int]:
-        first = (self.epoch * self.num_replicas + self.rank) * self.num_samples
-        yield from range(first, first + self.num_samples)
+        per_epoch = self.num_samples * self.num_replicas
+        yield from range((self.epoch - 1) * per_epoch + self.rank, self.epoch * per_epoch, self.num_replicas)
 
 
 class MistakeMiner:

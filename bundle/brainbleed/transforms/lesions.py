@@ -30,13 +30,20 @@ def calibrate(core: float, confidence: float, slope: float | None) -> float:
     return float(expit(slope * (core_log_odds(core) - logit(confidence))))
 
 
+def choose_lesions(cores: np.ndarray, volumes_ml: np.ndarray, confidence: float, clear: float) -> np.ndarray:
+    """Which candidates to keep. A doubtful one must not be missed, unless a clear and larger one shows the bleed."""
+    is_clear = cores >= clear
+    return (cores >= confidence) & (is_clear | (volumes_ml >= volumes_ml[is_clear].max(initial=0)))
+
+
 class FindLesionsd(Transform):
     """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
 
     A candidate is a connected region above ``outline``. Its core is the mean probability of its most probable
     ``core_ml``, with zeros making up what a smaller one lacks. Voxels with ``bone`` just above or below count as zeros
     too, since a sliver of that bone makes brain as bright as blood. The candidate is kept if its core reaches
-    ``confidence``. What is reported is the core through :func:`calibrate`, with ``slope``.
+    ``confidence``, or ``clear`` if that of a larger one does. What is reported is the core through :func:`calibrate`,
+    with ``slope``.
 
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
@@ -57,8 +64,9 @@ class FindLesionsd(Transform):
         part_ml: float,
         crescent_mm: float | None = None,
         slope: float | None = None,
+        clear: float = 0,
     ) -> None:
-        self.crescent_mm, self.slope = crescent_mm, slope
+        self.crescent_mm, self.slope, self.clear = crescent_mm, slope, clear
         self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,16 +77,18 @@ class FindLesionsd(Transform):
             raise InputError("the model's output is not finite, so its weights are unusable")
         candidates, _ = ndimage.label(probability > self.outline, TOUCHING)
         evidence = probability * ~ndimage.maximum_filter(data["bone"], footprint=ABOVE_AND_BELOW, mode="constant")
+        voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[:, None, None], probability.shape)
+        regions = [(box, candidates[box] == number) for number, box in enumerate(ndimage.find_objects(candidates), 1)]
+        cores = np.array([self._core(evidence[box][inside], voxel_ml[box][inside]) for box, inside in regions])
+        volumes_ml = np.array([voxel_ml[box][inside].sum() for box, inside in regions])
+        kept = choose_lesions(cores, volumes_ml, self.confidence, self.clear)
         subtypes = np.zeros(probability.shape, np.uint8)
         confidences = np.zeros(probability.shape, np.float32)
-        for number, box in enumerate(ndimage.find_objects(candidates), 1):
-            inside = candidates[box] == number
-            voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[box[0], None, None], inside.shape)
-            confidence = self._confidence(evidence[box][inside], voxel_ml[inside])
-            confidences[box][inside] = confidence
-            if confidence >= 0.5:
+        for (box, inside), core, is_kept in zip(regions, cores, kept, strict=True):
+            confidences[box][inside] = calibrate(core, self.confidence, self.slope)
+            if is_kept:
                 votes = logits[(slice(1, None), *box)].softmax(0).numpy() * inside
-                subtypes[box][inside] = self._vote(votes, inside, voxel_ml, data["model_grid"].pixel_mm)[inside]
+                subtypes[box][inside] = self._vote(votes, inside, voxel_ml[box], data["model_grid"].pixel_mm)[inside]
         return {
             **data,
             "probability": probability,
@@ -88,10 +98,10 @@ class FindLesionsd(Transform):
             "scan_probability": max(float(confidences.max()), calibrate(0, self.confidence, self.slope)),
         }
 
-    def _confidence(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
+    def _core(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
         order = np.argsort(-probabilities)
         share = np.diff(np.minimum(np.cumsum(voxel_ml[order]), self.core_ml), prepend=0) / self.core_ml
-        return calibrate(float(probabilities[order] @ share), self.confidence, self.slope)
+        return float(probabilities[order] @ share)
 
     def _vote(self, votes: np.ndarray, inside: np.ndarray, voxel_ml: np.ndarray, pixel_mm: float) -> np.ndarray:
         if len(votes) == 0:

@@ -175,6 +175,19 @@ def _venous_sinus(site: _Site) -> np.ndarray:
     return site.fill(np.maximum(wedge, falx) - site.from_falx())
 
 
+def _transverse_sinus(site: _Site) -> np.ndarray:
+    """A band across the occiput, below the skull's widest level. Unlike a bleed, it is hardly taller than a slab."""
+    if site.depth[-1].sum() <= site.depth[0].sum() or site.depth.max() < CONVEXITY_DEPTH_MM:
+        return np.zeros_like(site.depth)
+    backward = -np.gradient(ndimage.uniform_filter(site.depth, (1, 5, 5)), site.pixel_mm, axis=1)
+    heights = (np.arange(len(site.depth)) - len(site.depth) // 2)[:, None, None] * site.slab_mm
+    course = site.rng.normal(0, 2) + site.rng.normal(0, 0.08) * site.midline + site.field(40, 0.95)
+    profile = 1 - ((heights - course) / site.size(4, 7)) ** 2 - (site.midline / site.size(45, 75)) ** 4
+    radius = site.size(2.5, 6)
+    inside = radius * profile.clip(-1) - np.abs(site.depth - radius * site.rng.uniform(0.5, 1.5))
+    return ndimage.uniform_filter(site.fill(inside), (1, 3, 3)) * expit(12 * (backward - 0.3))
+
+
 def _swell_scalp(site: _Site, image: np.ndarray, near: np.ndarray) -> np.ndarray:
     """The bump of a blow, over a point of the inner table in ``near``. It is as bright as blood, and no bleed."""
     middle = len(image) // 2
@@ -223,6 +236,7 @@ KINDS = {
     "atrophy": _Kind(_atrophy),
     "calcification": _Kind(_calcification),
     "venous_sinus": _Kind(_venous_sinus),
+    "transverse_sinus": _Kind(_transverse_sinus),
     "swollen_scalp": _Kind(lambda site: np.zeros_like(site.depth), blow=1),
 }
 
