@@ -31,6 +31,7 @@ class Variant:
 VARIANTS = {
     DEFAULT: Variant(),
     "no-synthetic-bleeds": Variant("--train#synthetic_bleeds#prob 0 --train#blood_contrast#prob 0"),
+    # `dict` passes the sample on. A transform that is `_disabled_` would stay in the Compose as None.
     "no-scanner-variation": Variant("--train#scanner_variation $dict"),
     "no-landmarks": Variant("--model_input#landmarks [] --architecture#in_channels 5"),
     "no-local-excitation": Variant("--architecture#excitation_window 0"),
@@ -63,7 +64,8 @@ def main() -> None:
     parser.add_argument("--epochs", default="4", metavar="N", help="default: %(default)s")
     arguments, options = parser.parse_known_args()
     dataset, output = arguments.dataset_dir.resolve(), arguments.output_dir.resolve()
-    claim(output, dataset, *(options := ["--epochs", arguments.epochs, *options]))
+    options = ["--epochs", arguments.epochs, *options]
+    claim(output, dataset, *options)
     lines = [["variant", "mean_dice", *OTHER_FIGURES]]
     for name in arguments.rows:
         rows = cross_validate(name, dataset, output, options)
