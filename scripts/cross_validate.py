@@ -23,9 +23,9 @@ from tqdm import tqdm
 
 from brainbleed import __version__
 from brainbleed.files import write_json
-from brainbleed.inferers import SliceStackInferer
+from brainbleed.inference.inferers import SliceStackInferer
+from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.labels import SUBTYPES
-from brainbleed.segmenter import load_segmenter
 from brainbleed.training import load_cases
 from brainbleed.training.run_folder import LAST, is_finished
 from brainbleed.training.scores import summarize, write_scores

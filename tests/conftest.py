@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import brainbleed.api  # noqa: F401  Before any test replaces load_segmenter, so that it keeps the real one.
-from brainbleed import cli, segmenter
+from brainbleed import cli
+from brainbleed.inference import segmenter
 from helpers import ThresholdNetwork, free_port, is_listening, wait_for
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -18,10 +18,10 @@ from monai.bundle import run
 from scipy.ndimage import maximum_filter
 
 from brainbleed.errors import unwrapped
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.labels import INTRAPARENCHYMAL
-from brainbleed.phantom import CLOT_CENTER, axial_grid, make_phantom
 from brainbleed.readers.volume_file import nifti_header
+from brainbleed.simulation.phantom import CLOT_CENTER, axial_grid, make_phantom
 from brainbleed.writers.nifti import save_nifti
 
 ROOT = Path(__file__).parents[1]

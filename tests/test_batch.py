@@ -9,7 +9,7 @@ import sys
 import pydicom
 import pytest
 
-from brainbleed.cohort import CohortEvaluator
+from brainbleed.inference.cohort import CohortEvaluator
 from brainbleed.readers import list_scans
 from brainbleed.writers import case_folder
 from dicom_files import write_series

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.prepare.dataset import prepare
-from brainbleed.segmenter import load_segmenter
 from brainbleed.training import load_cases
 from brainbleed.training.scores import Truth
 from brainbleed.training.thresholds import CLEARS, CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep

@@ -9,8 +9,8 @@ import pytest
 from pydicom import uid
 from pydicom.fileset import FileSet
 
+from brainbleed.imaging.scan import Scan
 from brainbleed.readers import dicom_codecs, load_scan
-from brainbleed.scan import Scan
 from dicom_files import LOSSLESS_SYNTAXES, save, set_pixels, slice_datasets, write_enhanced, write_series
 from helpers import assert_clot_is_in_place, needs_program, read_result, small_phantom
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from brainbleed.phantom import CLOT_CENTER
 from brainbleed.readers import load_scan
+from brainbleed.simulation.phantom import CLOT_CENTER
 from dicom_checks import OBJECTS, assert_valid, mask_by_position
 from dicom_files import STUDY_UID, save, slice_datasets, write_enhanced, write_series
 from helpers import ROOT, clot_phantom, needs_program, read_result, small_phantom, stack_grid

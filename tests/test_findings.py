@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from brainbleed.findings import find_lesions
-from brainbleed.geometry import LEFT, SliceGrid
+from brainbleed.findings.lesions import find_lesions
+from brainbleed.imaging.geometry import LEFT, SliceGrid
+from brainbleed.imaging.midline import Midline
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, SUBDURAL
-from brainbleed.midline import Midline
-from brainbleed.scan import Scan
 from helpers import clot_phantom, read_result, small_phantom, stack_grid, write_nifti
 
 PIXEL_MM = 0.6

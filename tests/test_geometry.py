@@ -6,9 +6,9 @@ import pytest
 import SimpleITK
 from scipy.spatial.transform import Rotation
 
-from brainbleed.phantom import CLOT_CENTER
+from brainbleed.imaging.scan import Scan
 from brainbleed.readers import load_scan
-from brainbleed.scan import Scan
+from brainbleed.simulation.phantom import CLOT_CENTER
 from dicom_files import LOSSLESS_SYNTAXES, save, slice_datasets, write_series
 from helpers import assert_clot_is_in_place, clot_phantom, read_result, stack_grid, write_nifti
 

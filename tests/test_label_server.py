@@ -13,8 +13,8 @@ import pytest
 
 import brainbleed
 from brainbleed.labels import LABEL_VALUES
-from brainbleed.phantom import CLOT_CENTER
 from brainbleed.readers import load_scan
+from brainbleed.simulation.phantom import CLOT_CENTER
 from brainbleed.weights import SHIPPED_MODELS, load_model
 from dicom_checks import mask_by_position
 from dicom_files import STUDY_UID, write_series

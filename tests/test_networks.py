@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from brainbleed import InputError, hardware
-from brainbleed.inferers import SliceStackInferer
+from brainbleed.inference.inferers import SliceStackInferer
+from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.losses import BloodSubtypeLoss
 from brainbleed.networks import CSRBlock, CSRSAMUNet, SpatialAttention, build_network
 from brainbleed.networks.folding import fold_batch_norms
-from brainbleed.segmenter import load_segmenter
 from brainbleed.training import Muon
 from brainbleed.weights import load_model
 from helpers import small_phantom

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from brainbleed.phantom import make_phantom
-from brainbleed.segmenter import load_segmenter
+from brainbleed.inference.segmenter import load_segmenter
+from brainbleed.simulation.phantom import make_phantom
 from brainbleed.weights import SHIPPED_MODELS
 from helpers import clot_phantom, read_result, small_phantom, stack_grid
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import brainbleed
+from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.labels import SUBTYPES
-from brainbleed.orthogonal_grid import OrthogonalGrid
 from brainbleed.readers import load_scan
 from dicom_checks import assert_valid
 from helpers import blood_in_file, needs_program, read_result

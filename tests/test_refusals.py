@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.readers import file_listing
 from dicom_files import save, slice_datasets, write_series
 from helpers import read_result, small_phantom, write_nifti

@@ -5,10 +5,10 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from brainbleed.anatomy import cranial_cavity, depth_below_skull
-from brainbleed.intensity import compand, expand
+from brainbleed.imaging.intensity import compand, expand
+from brainbleed.imaging.scan import Scan
+from brainbleed.imaging.skull import cranial_cavity, depth_below_skull
 from brainbleed.labels import LABEL_VALUES, SUBTYPES
-from brainbleed.scan import Scan
 from brainbleed.transforms import CLAHEd, FindLesionsd, RandBloodContrastd, RandSyntheticBleedd, ToModelGridd
 from helpers import clot_phantom, small_phantom, stack_grid
 

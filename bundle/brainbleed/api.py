@@ -4,9 +4,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from brainbleed.errors import naming
+from brainbleed.findings.result import Result
+from brainbleed.inference.segmenter import Segmenter, load_segmenter
 from brainbleed.readers import find_study
-from brainbleed.result import Result
-from brainbleed.segmenter import Segmenter, load_segmenter
 from brainbleed.writers.case_folder import CaseFolders
 
 

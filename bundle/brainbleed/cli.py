@@ -88,8 +88,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _segment(arguments: argparse.Namespace) -> None:
-    from brainbleed.cohort import CohortEvaluator
-    from brainbleed.segmenter import load_segmenter
+    from brainbleed.inference.cohort import CohortEvaluator
+    from brainbleed.inference.segmenter import load_segmenter
 
     options = {name: getattr(arguments, name) for name in ("series", "dicom", "report", "probabilities")}
     samples = [{"image": scan} for scan in arguments.scans]
@@ -99,7 +99,7 @@ def _segment(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> None:
     import json
 
-    from brainbleed.compare import compare, format_comparison
+    from brainbleed.inference.compare import compare, format_comparison
 
     comparison = compare(arguments.before, arguments.after, arguments.model)
     print(json.dumps(comparison, indent=2) if arguments.json else format_comparison(comparison))
@@ -120,8 +120,8 @@ def _label(arguments: argparse.Namespace) -> None:
 
 def _phantom(arguments: argparse.Namespace) -> None:
     from brainbleed.files import atomic
-    from brainbleed.phantom import make_phantom
     from brainbleed.readers.volume_file import NIFTI_SUFFIXES, nifti_header
+    from brainbleed.simulation.phantom import make_phantom
     from brainbleed.writers.nifti import save_nifti
 
     if arguments.output.exists() or not arguments.output.name.endswith(NIFTI_SUFFIXES):

@@ -31,8 +31,8 @@ for _ in range(3):
 WRITE_THIN_PHANTOM = """
 import sys
 from pathlib import Path
-from brainbleed.geometry import SliceGrid
-from brainbleed.phantom import axial_grid, make_phantom
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.simulation.phantom import axial_grid, make_phantom
 from brainbleed.readers.volume_file import nifti_header
 from brainbleed.writers.nifti import save_nifti
 import numpy as np

@@ -10,12 +10,12 @@ from monailabel.tasks.activelearning.random import Random
 
 from brainbleed import __version__
 from brainbleed.errors import InputError
+from brainbleed.findings.result import DISCLAIMER
 from brainbleed.labeling.dicomweb import connect
 from brainbleed.labeling.fine_tuning import FineTuneTask
 from brainbleed.labeling.inference import SegmentTask
 from brainbleed.labeling.uncertainty import MostUncertain
 from brainbleed.labels import LABEL_VALUES
-from brainbleed.result import DISCLAIMER
 from brainbleed.weights import SHIPPED_MODELS
 
 

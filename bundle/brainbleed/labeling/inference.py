@@ -12,12 +12,12 @@ import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from brainbleed.api import segment
-from brainbleed.geometry import LPS_TO_RAS, SliceGrid
+from brainbleed.findings.result import Result
+from brainbleed.imaging.geometry import LPS_TO_RAS, SliceGrid
+from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.labeling.dicomweb import source_of
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES, LABEL_VALUES
-from brainbleed.orthogonal_grid import OrthogonalGrid
 from brainbleed.readers.volume_file import nifti_header
-from brainbleed.result import Result
 from brainbleed.writers.nifti import save_nifti
 
 

@@ -11,8 +11,8 @@ from monailabel.interfaces.tasks.strategy import Strategy
 
 from brainbleed.errors import InputError
 from brainbleed.files import write_json
+from brainbleed.findings.result import Result
 from brainbleed.labeling.inference import SegmentTask
-from brainbleed.result import Result
 from brainbleed.weights import load_model
 
 logger = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ import torch
 from monai.transforms import ResizeWithPadOrCrop
 
 from brainbleed.errors import InputError
+from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_VALUES
-from brainbleed.model_grid import ModelGrid
 from brainbleed.readers.volume_file import volume_stem
-from brainbleed.scan import Scan
 from brainbleed.training.cache import cache_cases
 
 SLAB_MM = 5.0

@@ -8,10 +8,10 @@ from PIL import Image
 from scipy import ndimage
 
 from brainbleed.errors import InputError, first_line
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import SUBTYPES, UNSPECIFIED
 from brainbleed.prepare.tables import read_table
-from brainbleed.scan import Scan
 
 DIAGNOSES = "hemorrhage_diagnosis.csv"
 # The release has patients 49 to 130. The shipped model has never seen these.

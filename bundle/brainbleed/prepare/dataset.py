@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from brainbleed.errors import InputError, naming
 from brainbleed.files import atomic, write_json
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.prepare import ct_ich
 from brainbleed.prepare.folds import assign_folds
@@ -22,7 +23,6 @@ from brainbleed.prepare.label_map import label_mapping
 from brainbleed.prepare.pairs import find_pairs, load_pair, patients_of, read_dataset_json
 from brainbleed.readers.file_listing import is_zip, open_zip
 from brainbleed.readers.volume_file import nifti_header
-from brainbleed.scan import Scan
 from brainbleed.writers.nifti import save_nifti
 
 FORMAT_VERSION = 1

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from brainbleed.errors import InputError
+from brainbleed.imaging.scan import Scan
 from brainbleed.prepare.tables import read_table, read_text
 from brainbleed.readers import load_label, load_scan
 from brainbleed.readers.volume_file import is_volume_file, volume_stem
-from brainbleed.scan import Scan
 
 IMAGE_FOLDERS = ("imagestr", "images", "image", "imgs", "scans", "ct_scans", "ct", "data")
 LABEL_FOLDERS = ("labelstr", "labels", "label", "masks", "mask", "segmentations", "ground truths")

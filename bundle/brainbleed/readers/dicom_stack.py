@@ -14,11 +14,11 @@ from pydicom.dataset import Dataset
 from pydicom.pixels import iter_pixels
 
 from brainbleed.errors import InputError
-from brainbleed.geometry import POSITION_TOLERANCE_MM, SliceGrid
+from brainbleed.imaging.geometry import POSITION_TOLERANCE_MM, SliceGrid
+from brainbleed.imaging.scan import AIR_HU, Scan, to_hounsfield
 from brainbleed.readers import dicom_codecs
 from brainbleed.readers.dicom_headers import Frame, damaged
 from brainbleed.readers.limits import check_field_of_view, check_voxels
-from brainbleed.scan import AIR_HU, Scan, to_hounsfield
 
 DECODING_THREADS = min(os.cpu_count() or 1, 8)
 

@@ -8,7 +8,7 @@ import numpy as np
 from nibabel import orientations
 
 from brainbleed.errors import InputError, naming
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.readers.volume_file import read_volume
 

@@ -3,7 +3,7 @@
 import math
 
 from brainbleed.errors import InputError
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
 
 MAX_VOXELS = 1024 * 1024 * 1024
 MAX_FILES = 50_000

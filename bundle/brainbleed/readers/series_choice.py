@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from brainbleed.errors import InputError
-from brainbleed.geometry import SUPERIOR
-from brainbleed.quality import UnsuitableScanError, check_scan
+from brainbleed.imaging.geometry import SUPERIOR
+from brainbleed.imaging.scan import Scan
+from brainbleed.quality.checks import UnsuitableScanError, check_scan
 from brainbleed.readers.dicom_headers import Frame
 from brainbleed.readers.dicom_stack import Stack
-from brainbleed.scan import Scan
 
 LOCALIZER, NOT_A_SCAN = "a localizer", "a dose page, screen capture or 8-bit picture"
 NOT_ATTENUATION = {

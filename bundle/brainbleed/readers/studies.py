@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from brainbleed.errors import InputError, naming
-from brainbleed.quality import check_scan
+from brainbleed.imaging.scan import Scan
+from brainbleed.quality.checks import check_scan
 from brainbleed.readers import series_choice
 from brainbleed.readers.dicom_headers import Frame, read_frames
 from brainbleed.readers.file_listing import File, is_zip, list_folder, list_zip
 from brainbleed.readers.volume_file import NIFTI_SUFFIXES, is_volume_file, read_volume_scan, volume_stem
-from brainbleed.scan import Scan
 
 
 @dataclass(frozen=True)

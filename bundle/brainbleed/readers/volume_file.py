@@ -15,9 +15,9 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from brainbleed.errors import InputError, first_line
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.scan import Scan, to_hounsfield
 from brainbleed.readers.limits import check_field_of_view, check_voxels
-from brainbleed.scan import Scan, to_hounsfield
 
 NIFTI_SUFFIXES, NRRD_SUFFIXES = (".nii.gz", ".nii"), (".nrrd", ".nhdr")
 VOLUME_SUFFIXES = NIFTI_SUFFIXES + NRRD_SUFFIXES

@@ -11,11 +11,11 @@ from scipy import ndimage
 from tqdm import tqdm
 
 from brainbleed import __version__
-from brainbleed.anatomy import cranial_cavity, depth_below_skull
 from brainbleed.errors import InputError, naming
 from brainbleed.files import atomic
+from brainbleed.imaging.scan import Scan
+from brainbleed.imaging.skull import cranial_cavity, depth_below_skull
 from brainbleed.prepare.pairs import load_pair
-from brainbleed.scan import Scan
 from brainbleed.transforms import ToModelGridd
 
 Converter = Callable[[Scan, np.ndarray], np.ndarray]

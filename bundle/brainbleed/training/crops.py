@@ -13,7 +13,7 @@ from monai.transforms import Compose, Randomizable
 from torch.nn import functional as F
 from torch.utils.data import Dataset, DistributedSampler
 
-from brainbleed.intensity import COMPANDED_AIR
+from brainbleed.imaging.intensity import COMPANDED_AIR
 from brainbleed.training.cache import BLOOD, DEPTH, IMAGE, MIDLINE, SUBTYPE, cache_cases, training_planes
 from brainbleed.transforms import ToModelGridd
 

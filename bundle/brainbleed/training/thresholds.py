@@ -9,7 +9,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from brainbleed.segmenter import Segmenter
+from brainbleed.inference.segmenter import Segmenter
 from brainbleed.training.scores import Truth, finite_mean
 from brainbleed.transforms import FindLesionsd, LoadScand, ToScanGridd
 from brainbleed.transforms.lesions import calibrate, choose_lesions, core_log_odds

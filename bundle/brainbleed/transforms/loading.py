@@ -5,8 +5,8 @@ from typing import Any
 
 from monai.transforms import Transform
 
+from brainbleed.imaging.scan import Scan
 from brainbleed.readers import load_label, load_scan
-from brainbleed.scan import Scan
 
 
 class LoadScand(Transform):

@@ -8,11 +8,11 @@ import torch
 from monai.transforms import Transform
 from torch.nn import functional as F
 
-from brainbleed.anatomy import cranial_cavity, depth_below_skull, head_outline
-from brainbleed.intensity import BRAIN_HU, COMPANDED_AIR, compand, shift
-from brainbleed.midline import find_midline
-from brainbleed.model_grid import ModelGrid
-from brainbleed.scan import AIR_HU
+from brainbleed.imaging.intensity import BRAIN_HU, COMPANDED_AIR, compand, shift
+from brainbleed.imaging.midline import find_midline
+from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.imaging.scan import AIR_HU
+from brainbleed.imaging.skull import cranial_cavity, depth_below_skull, head_outline
 
 # A newborn's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
 OFFSET_RANGE_HU = (-25, 7)

@@ -7,7 +7,7 @@ import numpy as np
 from monai.transforms import RandomizableTransform
 from scipy import ndimage
 
-from brainbleed.intensity import BRAIN_HU, LINEAR_HU, compand, expand
+from brainbleed.imaging.intensity import BRAIN_HU, LINEAR_HU, compand, expand
 from brainbleed.transforms.noise import ct_noise, smooth_field
 
 

@@ -9,7 +9,7 @@ from monai.transforms import RandomizableTransform
 from scipy import ndimage
 from scipy.special import expit
 
-from brainbleed.intensity import BRAIN_HU, LINEAR_HU
+from brainbleed.imaging.intensity import BRAIN_HU, LINEAR_HU
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.transforms.noise import ct_noise, smooth_field
 

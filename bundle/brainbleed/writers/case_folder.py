@@ -10,8 +10,8 @@ from typing import Any
 
 from brainbleed.errors import InputError
 from brainbleed.files import atomic, unfinished_writes, write_json
-from brainbleed.result import Result, provenance
-from brainbleed.scan import Scan
+from brainbleed.findings.result import Result, provenance
+from brainbleed.imaging.scan import Scan
 from brainbleed.writers.nifti import write_niftis
 
 MAIN_FILES, IMAGE_FILES, PROBABILITY_FILES = ("result.json", "mask.nii.gz"), ("image.nii.gz",), ("probability.nii.gz",)

@@ -7,10 +7,10 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from brainbleed.orthogonal_grid import OrthogonalGrid
+from brainbleed.findings.result import Result
+from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
+from brainbleed.imaging.scan import AIR_HU
 from brainbleed.readers.volume_file import nifti_header
-from brainbleed.result import Result
-from brainbleed.scan import AIR_HU
 
 
 def write_niftis(folder: Path, result: Result, probabilities: bool) -> None:

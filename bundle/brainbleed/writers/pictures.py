@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from brainbleed.anatomy import head_outline
-from brainbleed.intensity import compand
+from brainbleed.findings.result import DISCLAIMER, Result, format_ml
+from brainbleed.imaging.intensity import compand
+from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.imaging.scan import AIR_HU
+from brainbleed.imaging.skull import head_outline
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES
-from brainbleed.model_grid import ModelGrid
-from brainbleed.result import DISCLAIMER, Result, format_ml
-from brainbleed.scan import AIR_HU
 
 PIXEL_MM = 0.45
 WINDOW_HU = (0, 90)

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
+from brainbleed.findings.result import DISCLAIMER, Result, format_ml
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES
-from brainbleed.result import DISCLAIMER, Result, format_ml
 from brainbleed.writers.pictures import SliceViews
 
 _TEMPLATES = jinja2.Environment(

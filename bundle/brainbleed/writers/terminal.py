@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from brainbleed.result import format_ml
+from brainbleed.findings.result import format_ml
 
 MAX_ROWS = 8
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from brainbleed.result import Result
+from brainbleed.findings.result import Result
 from brainbleed.writers.dicom.key_image import build_key_image
 from brainbleed.writers.dicom.measurement_report import build_measurement_report
 from brainbleed.writers.dicom.segmentation import build_segmentation

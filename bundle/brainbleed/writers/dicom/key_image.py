@@ -5,7 +5,7 @@ from highdicom.sc import SCImage
 from PIL import Image
 from pydicom.dataset import Dataset
 
-from brainbleed.result import DISCLAIMER, Result
+from brainbleed.findings.result import DISCLAIMER, Result
 from brainbleed.writers.dicom.source import new_series
 
 

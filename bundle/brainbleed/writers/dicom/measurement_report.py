@@ -9,9 +9,9 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from brainbleed.findings import Lesion
+from brainbleed.findings.lesions import Lesion
+from brainbleed.findings.result import DISCLAIMER, Result
 from brainbleed.labels import LABEL_NAMES, LABEL_VALUES
-from brainbleed.result import DISCLAIMER, Result
 from brainbleed.writers.dicom.source import SUBTYPE_CODES, new_series
 
 MILLILITER = Code("mL", "UCUM", "milliliter")

@@ -9,9 +9,9 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from brainbleed.errors import InputError
+from brainbleed.findings.result import DISCLAIMER
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES, SUBTYPES
-from brainbleed.result import DISCLAIMER
-from brainbleed.scan import Scan
 from brainbleed.writers.dicom.source import SUBTYPE_CODES, new_series
 
 

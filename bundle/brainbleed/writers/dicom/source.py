@@ -10,8 +10,8 @@ from pydicom.sr.coding import Code
 
 from brainbleed import __version__
 from brainbleed.errors import InputError
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, INTRAVENTRICULAR, SUBARACHNOID, SUBDURAL, UNSPECIFIED
-from brainbleed.scan import Scan
 
 SUBTYPE_CODES = {
     EPIDURAL: Code("82999001", "SCT", "Epidural intracranial hemorrhage"),

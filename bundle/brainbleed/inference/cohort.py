@@ -12,11 +12,11 @@ from monai.engines import Evaluator
 from tqdm import tqdm
 
 from brainbleed.errors import InputError, first_line, naming
+from brainbleed.imaging.scan import Scan
+from brainbleed.inference.ranks import Ranks
+from brainbleed.inference.segmenter import Segmenter
 from brainbleed.labels import LABEL_NAMES
-from brainbleed.ranks import Ranks
 from brainbleed.readers import find_studies
-from brainbleed.scan import Scan
-from brainbleed.segmenter import Segmenter
 from brainbleed.writers.case_folder import CaseFolders
 from brainbleed.writers.tables import write_csv
 from brainbleed.writers.terminal import describe

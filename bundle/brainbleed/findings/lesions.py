@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.geometry import SliceGrid
+from brainbleed.findings.measurements import Region
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.midline import Midline
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, LABEL_NAMES, SUBDURAL
-from brainbleed.measurements import Region
-from brainbleed.midline import Midline
-from brainbleed.scan import Scan
 
 JOINING_DISTANCE_MM = 3.0
 

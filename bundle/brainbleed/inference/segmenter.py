@@ -14,11 +14,11 @@ from torch import nn
 
 from brainbleed import bundle_root
 from brainbleed.errors import unwrapped
-from brainbleed.findings import find_lesions
+from brainbleed.findings.lesions import find_lesions
+from brainbleed.findings.result import Result
 from brainbleed.hardware import uses_float32
+from brainbleed.imaging.scan import Scan
 from brainbleed.networks.folding import fold_batch_norms
-from brainbleed.result import Result
-from brainbleed.scan import Scan
 from brainbleed.weights import load_model
 
 

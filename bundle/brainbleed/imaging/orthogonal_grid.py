@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.geometry import POSITION_TOLERANCE_MM, SliceGrid, nearest
+from brainbleed.imaging.geometry import POSITION_TOLERANCE_MM, SliceGrid, nearest
 
 MAX_PLANES_PER_SLICE = 4
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from brainbleed.geometry import LEFT, SUPERIOR, AxialView, SliceGrid, nearest
+from brainbleed.imaging.geometry import LEFT, SUPERIOR, AxialView, SliceGrid, nearest
 
 SIZE_MULTIPLE = 16
 

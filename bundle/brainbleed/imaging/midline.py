@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from brainbleed.geometry import LEFT
-from brainbleed.model_grid import ModelGrid
+from brainbleed.imaging.geometry import LEFT
+from brainbleed.imaging.model_grid import ModelGrid
 
 YAWS, ROLLS = range(-42, 43, 7), (-10, 0, 10)  # Degrees. The best of these is then refined.
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from brainbleed import __version__
-from brainbleed.findings import Lesion, round_ml
+from brainbleed.findings.lesions import Lesion, round_ml
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
-from brainbleed.scan import Scan
 
 SCHEMA_VERSION = 1
 DISCLAIMER = "Research software, not a medical device. Not for diagnosis."

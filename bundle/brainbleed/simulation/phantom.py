@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL
-from brainbleed.scan import Scan
 
 # The bleeds' centers in LPS millimeters: a clot deep on the left, and a lens under the skull on the right.
 CLOT_CENTER, LENS_CENTER = (29.0, -4.0, 4.0), (-66.0, 16.0, 16.0)

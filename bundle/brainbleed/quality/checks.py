@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.anatomy import BODY_HU, IN_PLANE, SOFT_TISSUE_HU, cranial_cavity
 from brainbleed.errors import InputError
-from brainbleed.intensity import compand
-from brainbleed.model_grid import ModelGrid
-from brainbleed.scan import AIR_HU, Scan
+from brainbleed.imaging.intensity import compand
+from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.imaging.scan import AIR_HU, Scan
+from brainbleed.imaging.skull import BODY_HU, IN_PLANE, SOFT_TISSUE_HU, cranial_cavity
 
 PIXEL_MM, SLAB_MM = 2.0, 5.0
 # An end slice with more than this share of the brain's widest cross-section has cut through the brain.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from brainbleed.scan import AIR_HU
+from brainbleed.imaging.scan import AIR_HU
 
 LINEAR_HU = (-20.0, 100.0)
 BRAIN_HU = 35.0

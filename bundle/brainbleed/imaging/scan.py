@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from brainbleed.geometry import SliceGrid
+from brainbleed.imaging.geometry import SliceGrid
 
 AIR_HU, MAX_HU = -1024, 3071
 

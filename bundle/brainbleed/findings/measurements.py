@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
 
-from brainbleed.geometry import SliceGrid, nearest
+from brainbleed.imaging.geometry import SliceGrid, nearest
 
 SLOPE_BASELINE_MM = 4.0
 

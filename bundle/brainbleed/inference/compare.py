@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from brainbleed.errors import InputError
+from brainbleed.findings.result import SCHEMA_VERSION, format_ml
 from brainbleed.labels import LABEL_NAMES
-from brainbleed.result import SCHEMA_VERSION, format_ml
 from brainbleed.writers.terminal import align
 
 NAMES = ("total", *LABEL_NAMES.values())

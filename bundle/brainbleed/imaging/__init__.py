@@ -1,0 +1,1 @@
+"""A scan, its grids and their resampling, and the intensity scale."""

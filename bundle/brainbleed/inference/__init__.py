@@ -1,0 +1,1 @@
+"""From scans to results: one at a time, or as a cohort."""
