@@ -1,5 +1,6 @@
 """Phantoms as files, a stand-in network with a known answer, and ways to run the commands."""
 
+import csv
 import json
 import os
 import shutil
@@ -17,9 +18,12 @@ import torch
 from monai.bundle import run
 from scipy.ndimage import maximum_filter
 
+from brainbleed import InputError
 from brainbleed.errors import unwrapped
 from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.scan import Scan
 from brainbleed.labels import INTRAPARENCHYMAL
+from brainbleed.quality.checks import assess
 from brainbleed.readers.volume_file import nifti_header
 from brainbleed.simulation.phantom import CLOT_CENTER, axial_grid, make_phantom
 from brainbleed.writers.nifti import save_nifti
@@ -31,6 +35,8 @@ CLOT_ML = 4 / 3 * np.pi * 13 * 19 * 15 / 1000
 class ThresholdNetwork(torch.nn.Module):
     """Calls 46 to 90 HU intraparenchymal blood, away from bone. The phantom's clot is 68 HU in edema of 24."""
 
+    threshold_hu = 51
+
     def forward(self, x):
         hu = (x[:, :1] + 1) * 50
         is_bone = (x[:, :3] > 0.9).numpy()
@@ -38,7 +44,7 @@ class ThresholdNetwork(torch.nn.Module):
             is_bone.any(1, keepdims=True), (1, 1, 5, 5)
         )
         logits = torch.zeros(len(x), 6, *x.shape[2:])
-        logits[:, :1] = torch.where(torch.from_numpy(near_bone), -20, (hu - 51) / 2)
+        logits[:, :1] = torch.where(torch.from_numpy(near_bone), -20, (hu - self.threshold_hu) / 2)
         logits[:, INTRAPARENCHYMAL] = 5
         return logits
 
@@ -98,6 +104,29 @@ def assert_clot_is_in_place(folder):
 
 def read_result(folder):
     return json.loads((folder / "result.json").read_text())
+
+
+def summary(folder):
+    with (folder / "summary.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def on_steps(hu, slice_mm=5.0, pixel_mm=1.2):
+    """Voxels as a volume file holds them: evenly spaced, whatever they show."""
+    return Scan(hu, SliceGrid.from_steps(hu.shape, np.zeros(3), np.diag([pixel_mm, pixel_mm, slice_mm])[::-1]))
+
+
+def with_noise(scan, noise_hu):
+    noise = noise_hu * np.random.default_rng(0).standard_normal(scan.hu.shape, np.float32)
+    return Scan(np.rint(scan.hu + noise).astype(np.int16), scan.grid)
+
+
+def limitations(scan):
+    """Why the scan gets no plain negative: its limitations, or the cause of its refusal."""
+    try:
+        return " ".join(assess(scan).scan.limitations)
+    except InputError as error:
+        return str(error)
 
 
 def bundle_command(*arguments):

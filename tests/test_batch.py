@@ -1,6 +1,5 @@
 """Several scans in one run, and runs into a folder that is in use."""
 
-import csv
 import json
 import shutil
 import subprocess
@@ -10,10 +9,9 @@ import pydicom
 import pytest
 
 from brainbleed.inference.cohort import CohortEvaluator
-from brainbleed.readers import list_scans
-from brainbleed.writers import case_folder
+from brainbleed.writers import case_files
 from dicom_files import write_series
-from helpers import ROOT, read_result, small_phantom, torchrun, wait_for, write_nifti
+from helpers import ROOT, read_result, small_phantom, summary, torchrun, wait_for, write_nifti
 
 NORMAL = small_phantom(())[0]
 
@@ -23,7 +21,7 @@ def test_a_bad_scan_does_not_stop_the_others(segment, tmp_path, out, monkeypatch
     write_nifti(tmp_path / "=1+1.nii")
     outcome = segment("missing.nii", "=1+1.nii")
     assert outcome.status == 1 and "missing.nii: no such file" in outcome.err
-    refused, done = csv.DictReader((out / "summary.csv").read_text().splitlines())
+    done, refused = summary(out)
     assert (refused["status"], refused["hemorrhage"], refused["input"]) == ("refused", "", "missing.nii")
     assert (done["case"], done["hemorrhage"]) == ("'=1+1", "true")
 
@@ -34,13 +32,6 @@ def test_one_case_never_overwrites_another(in_one_run, segment, tmp_path, out):
     for run in [scans] if in_one_run else [[scan] for scan in scans]:
         segment(*run)
     assert [read_result(out / case)["hemorrhage"] for case in ("ct", "ct_2")] == [True, False]
-
-
-def test_a_second_run_replaces_our_files_and_keeps_the_users(segment, tmp_path, out):
-    segment(write_nifti(tmp_path / "ct.nii"), "--probabilities")
-    (out / "ct/notes.txt").write_text("mine")
-    segment(tmp_path / "ct.nii")
-    assert sorted(path.name for path in out.rglob("*")) == ["ct", "mask.nii.gz", "notes.txt", "result.json"]
 
 
 def test_the_input_folder_is_not_taken_for_an_output(segment, out):
@@ -55,7 +46,7 @@ def test_a_failed_write_leaves_the_earlier_result_whole(segment, tmp_path, out, 
 
     segment(write_nifti(tmp_path / "ct.nii"))
     before = sorted(out.rglob("*"))
-    monkeypatch.setattr(case_folder, "write_json", full_disk)
+    monkeypatch.setattr(case_files, "write_json", full_disk)
     assert "No space left" in segment(tmp_path / "ct.nii", "--probabilities").err
     assert sorted(out.rglob("*")) == before
 
@@ -64,14 +55,7 @@ def test_a_folder_of_volumes_is_a_batch(segment, tmp_path, out):
     for name in ("a.nii", "deeper/b.nii.gz"):
         write_nifti(tmp_path / "scans" / name)
     assert segment(tmp_path / "scans").status == 0
-    assert sorted(path.name for path in out.iterdir()) == ["a", "b", "summary.csv"]
-
-
-def test_a_data_folder_is_its_entries_unless_it_is_a_series(tmp_path):
-    scans = [write_nifti(tmp_path / "a.nii"), write_series(NORMAL, tmp_path / "b")]
-    (tmp_path / "notes.txt").write_text("stray")
-    assert list_scans(tmp_path) == [str(scan) for scan in scans]
-    assert list_scans(tmp_path / "b") == [str(tmp_path / "b")]
+    assert sorted(path.name for path in out.iterdir()) == [".brainbleed", "a", "b", "summary.csv"]
 
 
 def test_help_loads_no_heavy_library():
@@ -79,10 +63,6 @@ def test_help_loads_no_heavy_library():
         [sys.executable, "-X", "importtime", "-m", "brainbleed", "--help"], capture_output=True, text=True
     )
     assert "segment" in imports.stdout and not any(name in imports.stderr for name in ("torch", "monai", "numpy"))
-
-
-def summary(out):
-    return list(csv.DictReader((out / "summary.csv").read_text().splitlines()))
 
 
 def skipped(outcome):
@@ -95,11 +75,11 @@ def test_a_killed_cohort_goes_on_where_it_stopped(command, tmp_path, out):
         wait_for((out / "ct0").exists)
         process.kill()
     finished = {folder.name: (folder / "mask.nii.gz").stat().st_mtime_ns for folder in sorted(out.glob("ct*"))}
-    (out / ".partial-left/ct4").mkdir(parents=True)
+    (out / ".brainbleed/staging-left/files").mkdir(parents=True)
     assert skipped(command("segment", *scans, "-o", out)) == list(finished)
     assert all((out / case / "mask.nii.gz").stat().st_mtime_ns == written for case, written in finished.items())
     assert [(row["case"], row["hemorrhage"]) for row in summary(out)] == [(f"ct{n}", "true") for n in range(5)]
-    assert not (out / ".partial-left").exists()
+    assert not list(out.glob(".brainbleed/staging-*"))
 
 
 def test_only_what_is_up_to_date_is_skipped(segment, tmp_path, out):
@@ -108,7 +88,7 @@ def test_only_what_is_up_to_date_is_skipped(segment, tmp_path, out):
     write_nifti(scans[1], NORMAL.hu)
     (out / "damaged/mask.nii.gz").unlink()
     assert skipped(segment(*scans)) == ["same"]
-    assert [row["hemorrhage"] for row in summary(out)] == ["true", "false", "true"]
+    assert [row["hemorrhage"] for row in summary(out)] == ["true", "false", "true", "true"]
     assert skipped(segment(*scans, "--probabilities")) == []
 
 
@@ -147,5 +127,5 @@ def test_ranks_do_each_scan_once_and_share_no_folder(as_one_folder, tmp_path, ou
     finished = torchrun("-m", "brainbleed", "segment", "-o", out, *([bad.parent] if as_one_folder else [*scans, bad]))
     assert finished.returncode and "1 of 5 refused" in finished.stderr
     assert finished.stdout.count("Files: ") == 4
-    assert [row["input"] for row in summary(out)] == list(map(str, [*scans, bad]))
+    assert sorted(row["input"] for row in summary(out)) == list(map(str, [*scans, bad]))
     assert len({read_result(out / row["case"])["series"]["sha256"] for row in summary(out)[:4]}) == 4

@@ -12,7 +12,7 @@ from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.prepare.dataset import prepare
 from brainbleed.training import load_cases
 from brainbleed.training.scores import Truth
-from brainbleed.training.thresholds import CLEARS, CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
+from brainbleed.training.thresholds import CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
 from brainbleed.transforms import LoadScand
 from brainbleed.transforms.lesions import calibrate
 from brainbleed.weights import load_model
@@ -31,12 +31,11 @@ def dataset(tmp_path_factory):
 
 def swept_rows(cores, has_blood, best_outline=0.35):
     return [
-        {"outline": outline, "confidence": confidence, "clear": clear, "probability": core, "true_ml": float(blood)}
-        | {"dice": 1 - abs(outline - best_outline) - abs(clear - 0.9) if blood else np.nan}
+        {"outline": outline, "confidence": confidence, "probability": core, "true_ml": float(blood)}
+        | {"dice": 1 - abs(outline - best_outline) if blood else np.nan}
         for core, blood in zip(cores, has_blood, strict=True)
         for outline in OUTLINES
         for confidence in CONFIDENCES.tolist()
-        for clear in CLEARS
     ]
 
 
@@ -53,7 +52,6 @@ def test_thresholds_are_recovered_from_scans_that_follow_them():
     chosen = choose_thresholds(swept_rows(expit(log_odds), has_blood))
     assert chosen == {
         "outline": 0.35,
-        "clear": 0.9,
         "confidence": pytest.approx(0.8, abs=0.03),
         "slope": pytest.approx(1.5, abs=0.2),
     }
@@ -62,13 +60,13 @@ def test_thresholds_are_recovered_from_scans_that_follow_them():
 def test_without_normal_scans_nothing_is_calibrated():
     shipped = load_model().description["thresholds"]["confidence"]
     chosen = choose_thresholds(swept_rows([0.6, 0.9], [1, 1]))
-    assert chosen == {"outline": 0.35, "clear": 0.9, "confidence": shipped, "slope": None}
+    assert chosen == {"outline": 0.35, "confidence": shipped, "slope": None}
 
 
 def test_the_sweep_gives_what_the_pipeline_does(dataset):
     segmenter, thresholds = load_segmenter(), load_model().description["thresholds"]
     for case in load_cases(dataset, "validation", 0):
-        chosen = [thresholds[name] for name in ("outline", "confidence", "slope", "clear")]
+        chosen = [thresholds[name] for name in ("outline", "confidence", "slope")]
         (row,) = rows_at(list(sweep(segmenter, thresholds, case)), *chosen)
         sample = LoadScand(label_key="label")(case)
         result = segmenter(sample["scan"])

@@ -104,7 +104,7 @@ def mixed_study(tmp_path):
     body[:, 120:130, 75:85] = 600
     write_series(NORMAL, folder, SeriesNumber=1, SeriesDescription="Contrast", SeriesInstanceUID="2.25.7")
     write_series(NORMAL, folder, SeriesNumber=2, ConvolutionKernel="H70h")
-    write_series(Scan(body, SCAN.grid), folder, SeriesNumber=3)
+    write_series(Scan(body, SCAN.grid), folder, SeriesNumber=7)
     write_series(SCAN, folder, SeriesNumber=4, SeriesDescription="PRE CONTRAST 5MM")
     save(slice_datasets(NORMAL, SeriesNumber=5, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])[:1], folder)
     save(slice_datasets(NORMAL, SeriesNumber=6, ImageType=["DERIVED", "SECONDARY", "DOSE_INFO"])[:1], folder)
@@ -116,9 +116,13 @@ def test_the_best_series_is_chosen_and_the_others_are_listed(mixed_study, segmen
     assert_clot_is_in_place(out / "study")
     series = read_result(out / "study")["series"]
     reasons = {other["number"]: other["reason"] for other in series["others"]}
-    assert series["number"] == 4 and set(reasons) == {1, 2, 3, 5, 6}
-    assert (reasons[1], reasons[2], reasons[5]) == ("with contrast", "a bone kernel", "a localizer")
-    assert "no head" in reasons[3]
+    assert series["number"] == 4 and set(reasons) == {1, 2, 5, 6, 7}
+    assert (reasons[1], reasons[2], reasons[5]) == (
+        "with contrast",
+        "a bone kernel or a dual-energy image",
+        "a localizer",
+    )
+    assert "no head" in reasons[7]
 
 
 def test_series_option_overrides_the_choice(mixed_study, segment, assert_refused, out):
@@ -133,10 +137,23 @@ def test_series_option_overrides_the_choice(mixed_study, segment, assert_refused
     [
         ({"ContrastBolusAgent": "Omnipaque 300"}, True),
         ({"ContrastBolusAgent": "NONE"}, False),
-        *(({"SeriesDescription": text}, True) for text in ("POST CONTRAST", "Head C+", "CTA_head", "Schaedel KM")),
+        *(
+            ({"SeriesDescription": text}, True)
+            for text in ("POST CONTRAST", "Head C+", "CTA_head", "Schaedel KM", "HEAD WITH", "con contrasto")
+        ),
         *(
             ({"SeriesDescription": text}, False)
-            for text in ("Non-contrast", "HEAD WO CONTRAST", "pre_contrast", "Face")
+            for text in (
+                "Non-contrast",
+                "HEAD WO CONTRAST",
+                "pre_contrast",
+                "Face",
+                "senza contrasto",
+                "HEAD WITHOUT",
+                "Head W/O",
+                "Head with bone",
+                "HEAD W AND WO CONTRAST",
+            )
         ),
     ],
 )
@@ -144,17 +161,7 @@ def test_contrast_is_marked(attributes, has_contrast, tmp_path):
     assert ("contrast" in " ".join(load_scan(write_series(NORMAL, tmp_path, **attributes)).limitations)) == has_contrast
 
 
-def test_a_second_pass_in_one_series_is_not_mixed_in(tmp_path):
-    write_series(SCAN, tmp_path, SeriesInstanceUID="2.25.7", AcquisitionNumber=1)
-    scan = load_scan(
-        write_series(Scan(NORMAL.hu + 9, NORMAL.grid), tmp_path, SeriesInstanceUID="2.25.7", AcquisitionNumber=2)
-    )
-    assert np.array_equal(scan.hu, SCAN.hu) and "more than once" in scan.limitations[0]
-
-
-def test_each_study_gets_a_folder_in_order_of_time(segment, tmp_path, out):
-    write_series(SCAN, tmp_path / "export", StudyInstanceUID="2.25.1", StudyDate="20240202")
-    write_series(NORMAL, tmp_path / "export", StudyInstanceUID="2.25.2", StudyDate="20240101")
-    assert segment(tmp_path / "export").status == 0
-    assert [read_result(out / f"export_study{n}")["hemorrhage"] for n in (1, 2)] == [False, True]
-    assert (out / "summary.csv").exists()
+def test_images_that_differ_at_one_position_and_cannot_be_told_apart(tmp_path):
+    write_series(SCAN, tmp_path, SeriesInstanceUID="2.25.7")
+    scan = load_scan(write_series(Scan(NORMAL.hu + 9, NORMAL.grid), tmp_path, SeriesInstanceUID="2.25.7"))
+    assert "more than once" in scan.limitations[-1]

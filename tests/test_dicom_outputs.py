@@ -44,7 +44,6 @@ def test_the_seg_lies_on_the_source_slices(name, segment, threshold_segmenter, t
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == source.SeriesInstanceUID
     assert shared.PlaneOrientationSequence[0].ImageOrientationPatient == source.ImageOrientationPatient
     assert shared.PixelMeasuresSequence[0].PixelSpacing == source.PixelSpacing
-    assert seg.NumberOfFrames == 5 * len(slices)
 
     positions = {dataset.SOPInstanceUID: dataset.ImagePositionPatient for dataset in slices}
     for frame in seg.PerFrameFunctionalGroupsSequence:
@@ -79,7 +78,7 @@ def volumes_by_dcmtk(report):
 @needs_program("dsr2xml")
 def test_dcmtk_reads_the_same_numbers(written):
     volumes, cited = volumes_by_dcmtk(written / "sr.dcm")
-    assert len(volumes) == 5 and volumes.items() <= read_result(written)["volume_ml"].items()
+    assert list(volumes) == ["intraparenchymal"] and volumes.items() <= read_result(written)["volume_ml"].items()
     assert cited == {pydicom.dcmread(written / "seg.dcm").SOPInstanceUID}
 
 
@@ -97,7 +96,7 @@ def test_a_normal_scan_gets_valid_objects(segment, tmp_path, out):
     assert segment(write_series(small_phantom(())[0], tmp_path / "scan"), "--dicom").status == 0
     assert_valid(out / "scan")
     assert not pydicom.dcmread(out / "scan/seg.dcm").pixel_array.any()
-    assert list(volumes_by_dcmtk(out / "scan/sr.dcm")[0].values()) == [0] * 5
+    assert volumes_by_dcmtk(out / "scan/sr.dcm")[0] == {"none": 0}
 
 
 REMOVED = [

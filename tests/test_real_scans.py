@@ -11,10 +11,13 @@ import pytest
 
 import brainbleed
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
+from brainbleed.imaging.scan import Scan
+from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.labels import SUBTYPES
+from brainbleed.prepare.ct_ich import find_release, list_patients
 from brainbleed.readers import load_scan
-from dicom_checks import assert_valid
-from helpers import blood_in_file, needs_program, read_result
+from dicom_checks import assert_others_read_our_volumes, assert_valid
+from helpers import blood_in_file, limitations, needs_program, read_result, with_noise
 
 PHILIPS = "dicom/philips-phantom-small/philips-phantom-small.zip"
 # What CQ500's radiologists read.
@@ -94,17 +97,19 @@ def test_values_and_geometry_match_dcm2niix(series, real_data, tmp_path):
 @pytest.mark.parametrize("scan", ["cq500/CQ500-CT-4", "dicom/ge-tilt-uneven"])
 def test_outputs_of_tilted_series(scan, command, real_data, out):
     assert command("segment", real_data / scan, "--dicom", "--report", "-o", out).status == 0
-    (folder,) = out.iterdir()
+    (folder,) = out.glob("[!.]*/")
     assert_valid(folder)
     result = read_result(folder)
-    assert result["complete"] and "CQ500" not in json.dumps(result) + (folder / "report.html").read_text()
+    assert (
+        result["complete"] and "CQ500" not in json.dumps(result | {"source": ""}) + (folder / "report.html").read_text()
+    )
     if result["hemorrhage"]:
         assert blood_in_file(folder / "mask.nii.gz")[0] == pytest.approx(result["volume_ml"]["total"], rel=0.02)
 
 
 def test_zip_of_two_studies_of_an_empty_plastic_skull(command, real_data, out):
     assert command("segment", real_data / PHILIPS, "-o", out).status == 0
-    results = [read_result(folder) for folder in sorted(out.glob("*_study?"))]
+    results = [read_result(folder) for folder in sorted(out.glob("DICOM_*"))]
     assert [(result["series"]["slices"], result["series"]["tilt_degrees"]) for result in results] == [
         (28, 0),
         (54, 18.5),
@@ -114,3 +119,54 @@ def test_zip_of_two_studies_of_an_empty_plastic_skull(command, real_data, out):
 
 def test_perfusion_map_is_refused(assert_refused, real_data):
     assert_refused(real_data / "dicom/enhanced-ct-2frame", "not Hounsfield units")
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        *(f"cq500/CQ500-CT-{case}" for case in (1, 5, *READ)),
+        *(f"cq500/CQ500-CT-42/CT_PRE_CONTRAST_{name}" for name in ("5MM_STD", "BONE", "THIN")),
+        "dicom/ge-tilt-uneven",
+    ],
+)
+def test_others_read_our_volumes(series, real_data, tmp_path, out):
+    result = brainbleed.segment(real_data / series, out, dicom=True)
+    (folder,) = out.glob("[!.]*/")
+    assert_others_read_our_volumes(folder, tmp_path, is_regular=result["series"]["tilt_degrees"] == 0)
+
+
+def test_ordinary_heads_are_complete(real_data):
+    """The two exceptions begin in the middle of the cerebellum."""
+    heads = {
+        patient.folder.name: patient.load()[0] for patient in list_patients(find_release(real_data / "ct-ich"))[::4]
+    }
+    assert [name for name, scan in heads.items() if limitations(scan)] == []
+    paths = [*real_data.glob("cq500/CQ*"), *real_data.glob("phe-sich/*.nii.gz")]
+    assert {path.name for path in paths if load_scan(path).limitations} == {"0099.nii.gz", "0146.nii.gz"}
+
+
+def test_the_newborn_is_complete(real_data):
+    (patient,) = [each for each in list_patients(find_release(real_data / "ct-ich")) if each.number == 85]
+    assert limitations(patient.load()[0]) == ""
+
+
+@pytest.mark.parametrize("head", ["cq500/CQ500-CT-42", "dicom/ge-tilt-uneven"])
+def test_without_the_lowest_six_slices(head, real_data):
+    scan = load_scan(real_data / head)
+    assert "base of the brain" in limitations(Scan(scan.hu[6:], scan.grid.crop(np.s_[6:, :, :])))
+
+
+def test_a_bone_series_without_its_headers(real_data):
+    scan = load_scan(real_data / "cq500/CQ500-CT-42/CT_PRE_CONTRAST_BONE")
+    assert "bone kernel" in limitations(Scan(scan.hu, scan.grid))
+
+
+def test_noise_that_hides_a_subdural(real_data):
+    assert "noisy" in limitations(with_noise(load_scan(real_data / "cq500/CQ500-CT-86"), 10))
+
+
+@pytest.mark.parametrize(("case", "offset_hu"), [(84, -10), (84, -20), (4, -20), (457, -20)])
+def test_a_wrong_calibration_gives_the_same_result(case, offset_hu, real_data):
+    scan, segmenter = load_scan(real_data / f"cq500/CQ500-CT-{case}"), load_segmenter()
+    plain, shifted = (segmenter(Scan(scan.hu + np.int16(hu), scan.grid)) for hu in (0, offset_hu))
+    assert shifted.volume_ml["total"] == pytest.approx(plain.volume_ml["total"], rel=0.05, abs=1.5)

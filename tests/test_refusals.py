@@ -94,10 +94,6 @@ def test_limits_on_a_zip(limit, assert_refused, tmp_path, monkeypatch):
     assert_refused(shutil.make_archive(tmp_path / "scan", "zip", write_series(SCAN, tmp_path / "files")), "limit")
 
 
-def test_dicom_output_needs_dicom_input(assert_refused, tmp_path):
-    assert_refused(write_nifti(tmp_path / "scan.nii"), "needs DICOM input", "--dicom")
-
-
 @pytest.mark.parametrize(("part", "missing"), [(np.s_[:20], "top"), (np.s_[10:], "base"), (np.s_[:, :, :105], "side")])
 def test_a_partly_covered_head_is_marked_in_every_output(part, missing, segment, tmp_path, out):
     hu = SCAN.hu[part]

@@ -95,9 +95,9 @@ def test_a_scanners_offset_does_not_reach_the_network():
     )
 
 
-def find_lesions(logits, bone, crescent_mm=None, clear=0):
+def find_lesions(logits, bone, crescent_mm=None):
     grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004), pixel_mm=0.9)
-    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm, clear=clear)({"pred": logits, "model_grid": grid, "bone": bone})
+    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm)({"pred": logits, "model_grid": grid, "bone": bone})
 
 
 def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
@@ -110,12 +110,11 @@ def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
     assert found["scan_probability"] == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize(("clear_rows", "is_kept"), [(0, True), (5, True), (15, False)])
-def test_a_doubtful_lesion_is_dropped_only_beside_a_larger_clear_one(clear_rows, is_kept):
+def test_a_likely_lesion_is_kept_beside_a_larger_clear_one():
     logits = torch.full((1, 1, 20, 30), -9.0)
-    logits[0, 0, :clear_rows, :10], logits[0, 0, :10, 20:] = 9, 2
-    found = find_lesions(logits, np.zeros((1, 20, 30), bool), clear=0.94)["subtypes"][0] > 0
-    assert (found[:, :10].sum(), found[:, 20:].sum()) == (10 * clear_rows, 100 * is_kept)
+    logits[0, 0, :15, :10], logits[0, 0, :10, 20:] = 9, 2
+    found = find_lesions(logits, np.zeros((1, 20, 30), bool))["subtypes"][0] > 0
+    assert (found[:, :10].sum(), found[:, 20:].sum()) == (150, 100)
 
 
 @pytest.mark.parametrize(("rows_over_bone", "kept_voxels"), [(10, 0), (5, 100)])

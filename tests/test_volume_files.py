@@ -1,6 +1,7 @@
 """NIfTI and NRRD as tools write them."""
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
@@ -75,6 +76,13 @@ def test_nrrd_from_itk(name, segment, tmp_path, out):
     SimpleITK.WriteImage(image, tmp_path / name, useCompression=True)
     segment(tmp_path / name)
     assert_clot_is_in_place(out / name)
+
+
+def test_nrrd_space_units(tmp_path):
+    lps = np.diag([-1, -1, 1]) @ AFFINE[:3] / 10
+    header = {"space": "LPS", "space directions": lps[:, :3].T, "space origin": lps[:, 3], "space units": ["cm"] * 3}
+    nrrd.write(str(tmp_path / "scan.nrrd"), DATA, header)
+    assert np.allclose(load_scan(tmp_path / "scan.nrrd").grid.affine, AFFINE)
 
 
 def test_sform_wins_a_conflict_with_a_warning(segment, tmp_path, out):

@@ -28,7 +28,7 @@ DESCRIPTION_FIELDS = {
 # A description may leave these out, as all of format 1 do.
 OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
     "preprocessing": {"leveling_hu": 0, "landmarks": [], "value_range": [-1, 1], "clahe": None},
-    "thresholds": {"crescent_mm": None, "slope": None, "clear": 0},
+    "thresholds": {"crescent_mm": None, "slope": None},
 }
 # The default model is a CSR-SAM.
 SHIPPED_MODELS = {"default": "model.pt", "csr-sam": "model.pt", "scg-gcn": "scg_gcn.pt"}

@@ -42,7 +42,9 @@ def find_lesions(
     """The lesions of a mask on the scan's grid, the largest first."""
     lesions = []
     has_midline = scan.is_oriented and not scan.is_side_cut_off
-    blood = np.unravel_index(np.flatnonzero(mask > 0), mask.shape)
+    planes = np.flatnonzero([plane.any() for plane in mask])
+    slices, rows, columns = np.unravel_index(np.flatnonzero(mask[planes] > 0), (len(planes) + 1, *mask.shape[1:]))
+    blood = planes[slices], rows, columns
     for label in np.unique(mask[blood]).tolist():
         for region in _connected_regions(tuple(index[mask[blood] == label] for index in blood), scan.grid):
             points, weights = scan.grid.to_patient(*region.voxels), scan.grid.voxel_ml[region.voxels[0]]

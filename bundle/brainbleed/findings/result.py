@@ -27,6 +27,8 @@ class Result(Mapping[str, Any]):
         lesions: the largest first.
         model: its name, version and checksums.
         probability_map: computes the probability of blood on the scan's grid.
+        doubtful: the marks that nearly made the mask, the largest first.
+        doubtful_mask: their labels, like ``mask``.
     """
 
     scan: Scan
@@ -35,6 +37,8 @@ class Result(Mapping[str, Any]):
     lesions: list[Lesion]
     model: dict[str, str]
     probability_map: Callable[[], np.ndarray]
+    doubtful: list[Lesion]
+    doubtful_mask: np.ndarray
 
     @property
     def hemorrhage(self) -> bool:
@@ -61,7 +65,9 @@ class Result(Mapping[str, Any]):
     def finding(self) -> str:
         """The one sentence that every output leads with."""
         if not self.hemorrhage:
-            return "No hemorrhage found" if self.complete else "None found in the slices given"
+            count = len(self.doubtful)
+            doubt = f"; {count} doubtful mark{'s' * (count > 1)}" if count else ""
+            return ("No hemorrhage found" if self.complete else "None found in the slices given") + doubt
         return f"Hemorrhage found: {format_ml(self.volume_ml['total'])} mL" + (
             "" if self.complete else " in the slices given"
         )
@@ -76,6 +82,7 @@ class Result(Mapping[str, Any]):
             "probability": round(self.probability, 3),
             "volume_ml": self.volume_ml,
             "lesions": [asdict(lesion) for lesion in self.lesions],
+            "doubtful": [asdict(mark) for mark in self.doubtful],
             **provenance(self.scan, self.model),
         }
 
@@ -97,6 +104,7 @@ def provenance(scan: Scan, model: Mapping[str, str]) -> dict[str, Any]:
     geometry = {"slice_spacing_mm": round(scan.grid.slice_mm, 2), "tilt_degrees": round(scan.grid.tilt_degrees, 1)}
     return {
         "warnings": scan.all_warnings,
+        "source": scan.source,
         "series": {**scan.series, **geometry, "sha256": scan.checksum},
         "model": model,
         "brainbleed_version": __version__,

@@ -138,6 +138,13 @@ class SliceGrid:
     def volume_ml(self, mask: np.ndarray) -> float:
         return float(np.array([np.count_nonzero(plane) for plane in mask]) @ self.voxel_ml)
 
+    def crop(self, box: tuple[slice, ...]) -> SliceGrid:
+        """The grid of ``array[box]``."""
+        slices, rows, columns = (range(size)[part] for size, part in zip(self.shape, box, strict=True))
+        origins = self.origins[box[0]] + rows.start * self.row_step + columns.start * self.column_step
+        thickness = None if self.thickness is None else self.thickness[box[0]]
+        return SliceGrid((len(slices), len(rows), len(columns)), origins, self.row_step, self.column_step, thickness)
+
     def to_patient(self, slices: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The positions (n, 3) of n voxels."""
         return self.origins[slices] + np.outer(rows, self.row_step) + np.outer(columns, self.column_step)

@@ -6,6 +6,9 @@ from brainbleed.imaging.scan import AIR_HU
 
 LINEAR_HU = (-20.0, 100.0)
 BRAIN_HU = 35.0
+MAX_OFFSET_HU = 25.0
+# An infant's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
+INFANT_ML, INFANT_LIFT_HU = 850, 7.0
 # Beyond the linear range a value is gain * log(1 + excess / knee).
 _LOW_GAIN, _HIGH_GAIN, _KNEE = 6.0, 15.0, 30.0
 
@@ -29,6 +32,12 @@ def expand(companded: np.ndarray) -> np.ndarray:
     excess = companded - linear
     gain = np.where(excess > 0, np.float32(_HIGH_GAIN), np.float32(-_LOW_GAIN))
     return linear + np.sign(excess) * _KNEE * np.expm1(excess / gain)
+
+
+def offset_to_brain(median_hu: float, cavity_ml: float) -> float:
+    """The HU to add to a head, so that its brain is as bright as the network expects."""
+    most = INFANT_LIFT_HU if cavity_ml < INFANT_ML else MAX_OFFSET_HU
+    return float(np.clip(BRAIN_HU - median_hu, -MAX_OFFSET_HU, most))
 
 
 def shift(companded: np.ndarray, offsets_hu: np.ndarray) -> np.ndarray:

@@ -28,29 +28,35 @@ class ModelGrid:
 
     Slabs run from the feet up, rows from the face back, and columns from the patient's right to left. Thin slices are
     averaged into slabs. Thick slices stay as they are, so nothing is ever interpolated between slices.
+
+    ``heights`` keeps only the slabs whose :attr:`slab_heights` lie in that range.
     """
 
-    def __init__(self, grid: SliceGrid, pixel_mm: float, slab_mm: float) -> None:
+    def __init__(
+        self, grid: SliceGrid, pixel_mm: float, slab_mm: float, heights: tuple[float, float] | None = None
+    ) -> None:
         self.pixel_mm = pixel_mm
         self._view = AxialView(grid)
         self._source = source = self._view.grid
-        up = source.normal * np.sign(source.normal @ SUPERIOR)
+        self.up = up = source.normal * np.sign(source.normal @ SUPERIOR)
         left = LEFT - up * (LEFT @ up)
         left /= np.linalg.norm(left)
         self._axes = np.stack([up, np.cross(up, left), left])
 
-        heights = source.origins @ up
-        order = np.argsort(heights)
-        slabs = group_into_slabs(heights[order], source.extents[order], slab_mm)
-        self._members = [order[slabs == slab] for slab in range(slabs[-1] + 1)]
-        self.slab_heights = np.array([heights[members].mean() for members in self._members])
+        levels, (lowest, highest) = source.origins @ up, heights or (-np.inf, np.inf)
+        order = np.argsort(levels)
+        slabs = group_into_slabs(levels[order], source.extents[order], slab_mm)
+        groups = (order[slabs == slab] for slab in range(slabs[-1] + 1))
+        self._members = [members for members in groups if lowest <= levels[members].mean() <= highest]
+        self.slab_heights = np.array([levels[members].mean() for members in self._members])
         self.slab_mm = np.array([source.extents[members].sum() for members in self._members])
 
         # In-plane millimeters (back, left) of a source pixel = offset of its slice + (row, column) @ steps.
         self._steps = np.stack([source.row_step, source.column_step]) @ self._axes[1:].T
         self._offsets = source.origins @ self._axes[1:].T
         corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * (np.array(source.shape[1:]) - 1)) @ self._steps
-        low, high = corners.min(0) + self._offsets.min(0), corners.max(0) + self._offsets.max(0)
+        offsets = self._offsets[np.concatenate(self._members)]
+        low, high = corners.min(0) + offsets.min(0), corners.max(0) + offsets.max(0)
         self._size = np.ceil((high - low) / pixel_mm).astype(int) + 1
         self._start = (low + high - (self._size - 1) * pixel_mm) / 2
 

@@ -12,7 +12,7 @@ from brainbleed.imaging.geometry import SliceGrid
 AIR_HU, MAX_HU = -1024, 3071
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Scan:
     """A CT in Hounsfield units on its own grid.
 
@@ -24,6 +24,8 @@ class Scan:
         limitations: warnings that also rule out a confident "no hemorrhage".
         is_oriented: false if the file does not say which side is left.
         is_side_cut_off: true if the field of view leaves out a side of the brain.
+        head_heights: for a scan of much more than the head, the range of heights that has the head.
+        source: the path that it was read from.
         nifti_header: the header of a NIfTI or NRRD input, which the mask takes over.
         dicom_headers: for DICOM, the data set of each slice without its pixels.
         dicom_frames: for a multi-frame file, the frame index of each slice.
@@ -39,6 +41,8 @@ class Scan:
     dicom_headers: list[Any] = field(default_factory=list)
     dicom_frames: list[int | None] = field(default_factory=list)
     is_side_cut_off: bool = False
+    head_heights: tuple[float, float] | None = None
+    source: str | None = None
 
     @property
     def all_warnings(self) -> list[str]:

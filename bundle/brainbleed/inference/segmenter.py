@@ -19,6 +19,7 @@ from brainbleed.findings.result import Result
 from brainbleed.hardware import uses_float32
 from brainbleed.imaging.scan import Scan
 from brainbleed.networks.folding import fold_batch_norms
+from brainbleed.transforms.lesions import outline_on_scan
 from brainbleed.weights import load_model
 
 
@@ -46,12 +47,15 @@ class Segmenter:
             data["pred"] = self.inferer(data["image"][None].to(self.device), self.network)[0]
             data = self.postprocessing(data)
         grid, mask = data["model_grid"], data["pred"][0].numpy().T
-        lesions = []
-        if mask.any():
-            confidence_at = partial(grid.values_at, data["confidences"])
-            lesions = find_lesions(scan, mask, data["midline_plane"], confidence_at)
+        doubtful_mask = outline_on_scan(data["doubtful"], data["probability"], data["outline"], grid)
+        confidence_at = partial(grid.values_at, data["confidences"])
+        lesions, doubtful = (
+            find_lesions(scan, each, data["midline_plane"], confidence_at) for each in (mask, doubtful_mask)
+        )
         probability_map = partial(grid.to_scan, data["probability"], "bilinear", np.float32)
-        return Result(scan, mask, data["scan_probability"], lesions, self.identity, probability_map)
+        return Result(
+            scan, mask, data["scan_probability"], lesions, self.identity, probability_map, doubtful, doubtful_mask
+        )
 
 
 def _fingerprint(preprocessing: Any, network: nn.Module, inferer: Inferer, postprocessing: Any) -> str:

@@ -20,10 +20,11 @@ from brainbleed.files import atomic
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.imaging.scan import AIR_HU
 from brainbleed.labeling.saved_labels import saved_mapping
+from brainbleed.privacy import quiet_headers
 from brainbleed.readers import load_label, load_scan
 from brainbleed.readers.volume_file import nifti_header
 from brainbleed.writers.dicom.segmentation import build_segmentation
-from brainbleed.writers.dicom.source import conforming_sources
+from brainbleed.writers.dicom.source import Origin
 from brainbleed.writers.nifti import save_nifti
 
 UID = re.compile(r"\d+(\.\d+)+")
@@ -110,15 +111,10 @@ def _segmentation(series: Path, label: Path, mapping: dict[int, int] | None, alg
     scan = load_scan(series)
     served = OrthogonalGrid(scan.grid)
     mask = served.to_source(load_label(label, served.grid, mapping))
-    description = f"brainbleed: {algorithm_type.lower()} label"
-    return build_segmentation(
-        scan,
-        mask,
-        conforming_sources(scan),
-        description,
-        {"name": "in MONAI Label", "version": __version__},
-        algorithm_type,
-    )
+    model = {"name": "in MONAI Label", "version": __version__}
+    with quiet_headers():
+        origin = Origin(scan, mask, [algorithm_type, model])
+        return build_segmentation(origin, f"{algorithm_type.lower()} label", model, algorithm_type)
 
 
 def _segmentation_file(series: str, label: str, *_: Any, **__: Any) -> str:

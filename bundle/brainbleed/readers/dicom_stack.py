@@ -24,24 +24,25 @@ DECODING_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Stack:
-    """The images of one series that share their size, orientation and pixel spacing."""
+    """Images that share their size, orientation and pixel spacing."""
 
-    def __init__(self, first: Frame) -> None:
-        self.first, self.frames = first, [first]
+    def __init__(self, frames: list[Frame]) -> None:
+        self.first, self.frames = frames[0], frames
 
-    def accepts(self, frame: Frame) -> bool:
-        def layout(f: Frame) -> tuple:
-            return f.series_uid, f.size, "LOCALIZER" in f.image_type, f.position is None
-
-        def close(a: np.ndarray | None, b: np.ndarray | None) -> bool:
-            return a is b if a is None or b is None else bool(np.abs(a - b).max() < 1e-3)
-
+    @property
+    def name(self) -> str:
         first = self.first
-        return (
-            layout(frame) == layout(first)
-            and close(frame.orientation, first.orientation)
-            and close(frame.spacing, first.spacing)
-        )
+        parts = ["series", str(first.series_number or ""), first.description and repr(first.description)]
+        return " ".join(filter(None, parts))
+
+    @property
+    def series_uids(self) -> list[str]:
+        return list(dict.fromkeys(frame.series_uid for frame in self.frames))
+
+    @property
+    def latest(self) -> tuple:
+        """Orders stacks by when they were made."""
+        return max((frame.time, frame.series_number or 0, frame.order, frame.series_uid) for frame in self.frames)
 
     @property
     def has_geometry(self) -> bool:
@@ -53,13 +54,20 @@ class Stack:
         )
 
     @cached_property
+    def span(self) -> tuple[float, float]:
+        heights = [frame.height for frame in self.frames]
+        return min(heights), max(heights)
+
+    @property
+    def length_mm(self) -> float:
+        return float(self.grid.extents.sum())
+
+    @cached_property
     def slices(self) -> list[list[Frame]]:
-        """The images at each position, in order along the normal, which points up for axial ones. The first is used."""
-        normal = np.cross(*np.reshape(np.asarray(self.first.orientation), (2, 3)))
-        normal *= np.sign(normal[np.abs(normal).argmax()])
+        """The images at each position, in order of their height. The first is used."""
         slices: list[list[Frame]] = []
-        for frame in sorted(self.frames, key=lambda frame: frame.position @ normal):
-            if slices and np.subtract(frame.position, slices[-1][0].position) @ normal < POSITION_TOLERANCE_MM:  # type: ignore[arg-type]
+        for frame in sorted(self.frames, key=lambda frame: frame.height):
+            if slices and frame.height - slices[-1][0].height < POSITION_TOLERANCE_MM:
                 slices[-1].append(frame)
             else:
                 slices.append([frame])
@@ -91,7 +99,7 @@ class Stack:
             "number": first.series_number,
             "description": first.description,
             "slices": count,
-        }
+        } | ({"joined_uids": self.series_uids[1:]} if self.series_uids[1:] else {})
 
     def load(self) -> Scan:
         check_voxels(self.grid.shape)
@@ -115,18 +123,23 @@ class Stack:
             for images in (used, repeats):
                 by_file = defaultdict(list)
                 for index, frame in images:
-                    by_file[str(frame.file)].append((index, frame))
+                    by_file[frame.file].append((index, frame))
                 list(pool.map(store, by_file.values()))
 
-        scan = Scan(hu, self.grid, self.summary(), dicom_headers=headers, dicom_frames=[f.index for _, f in used])
-        if differing:
-            scan.limitations.append(f"{len(differing)} positions were imaged more than once; only the first was read.")
-        return scan
+        repeated = f"{len(differing)} positions were imaged more than once; only the first was read."
+        return Scan(
+            hu,
+            self.grid,
+            self.summary(),
+            limitations=[repeated] * bool(differing),
+            dicom_headers=headers,
+            dicom_frames=[frame.index for _, frame in used],
+        )
 
 
 def _read(frame: Frame) -> Dataset:
     try:
-        with frame.file.open("rb") as stream:
+        with frame.file.open() as stream:
             dataset = pydicom.dcmread(stream, force=True)
     except Exception as error:  # pydicom raises many kinds on a damaged file.
         raise damaged(frame.file, error) from None

@@ -10,6 +10,7 @@ from nibabel import orientations
 from brainbleed.errors import InputError, naming
 from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.labels import LABEL_NAMES
+from brainbleed.readers.file_listing import File
 from brainbleed.readers.volume_file import read_volume
 
 MAX_DISPLACEMENT_MM = 0.2
@@ -20,7 +21,7 @@ def load_label(path: str | Path, grid: SliceGrid, mapping: Mapping[int, int] | N
     with naming(path):
         if not Path(path).is_file():
             raise InputError("no such file")
-        volume = read_volume(Path(path))
+        volume = read_volume(File(Path(path)))
         stored = _in_order_of(grid, volume.stored, volume.grid)
         values = np.unique(stored[stored != 0])
         values = np.append(values, np.zeros(int(not stored.all()), stored.dtype))

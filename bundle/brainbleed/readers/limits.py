@@ -6,7 +6,7 @@ from brainbleed.errors import InputError
 from brainbleed.imaging.geometry import SliceGrid
 
 MAX_VOXELS = 1024 * 1024 * 1024
-MAX_FILES = 50_000
+MAX_FILES, MAX_FRAMES = 2_000_000, 50_000
 MAX_UNPACKED_BYTES = 16 * 1024**3
 MAX_FIELD_OF_VIEW_MM = 1000
 MAX_LENGTH_MM = 2500

@@ -1,151 +1,128 @@
-"""Chooses the series of a study that is best for finding blood."""
+"""Chooses the stack of a study that is best for finding blood."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from brainbleed.errors import InputError
-from brainbleed.imaging.geometry import SUPERIOR
 from brainbleed.imaging.scan import Scan
-from brainbleed.quality.checks import UnsuitableScanError, check_scan
-from brainbleed.readers.dicom_headers import Frame
+from brainbleed.quality.checks import Assessment, assess
+from brainbleed.quality.contrast import CONTRAST
+from brainbleed.quality.survey import UnsuitableScanError
 from brainbleed.readers.dicom_stack import Stack
+from brainbleed.readers.series_traits import image_warnings, is_axial, is_body, objection, spectral_distance
 
-LOCALIZER, NOT_A_SCAN = "a localizer", "a dose page, screen capture or 8-bit picture"
-NOT_ATTENUATION = {
-    "PERFUSION",
-    "MIP",
-    "MINIP",
-    "MIN_IP",
-    "VRT",
-    "SUBTRACTION",
-    "EFF_ATOMIC_NUM",
-    "ELECTRON_DENSITY",
-    "MAT_SPECIFIC",
-    "MAT_FRACTIONAL",
-}
-HOUNSFIELD_TYPES = {"", "HU", "US", "HU_MOD", "HOUNSFIELD", "HOUNSFIELD UNIT", "HOUNSFIELD UNITS", "HOUNSFIELD_UNITS"}
-BODY_PARTS = re.compile(r"CHEST|THORAX|ABDOMEN|PELVIS|SPINE|LUNG|HEART|LIVER|KNEE|EXTREMITY")
-# The bone and lung kernels of GE, Siemens, Philips and Canon.
-SHARP_KERNEL = re.compile(r"BONE|EDGE|LUNG|SHARP|\b[A-Z]{1,2}[6-9]\d[A-Z]?\b|\bY[A-F]\b|\bFC(3[01]|5\d|8[01])\b")
-CONTRAST = "The scan was made with contrast, which can look like blood or hide it."
-SHARP = "The series has a bone kernel, whose noise can hide a bleed."
+# Between equals, one that is this much noisier or more blurred loses.
+CLEARLY_WORSE = 1.2
+SHORT_MM = 80
 
 
-def group_stacks(frames: Sequence[Frame]) -> list[Stack]:
-    by_series: dict[str, list[Stack]] = {}
-    for frame in frames:
-        stacks = by_series.setdefault(frame.series_uid, [])
-        if stack := next((stack for stack in stacks if stack.accepts(frame)), None):
-            stack.frames.append(frame)
-        else:
-            stacks.append(Stack(frame))
-    return [stack for stacks in by_series.values() for stack in stacks]
+class Rank(NamedTuple):
+    """Smaller is better, and an earlier field outweighs the later ones."""
+
+    is_body: bool
+    has_contrast: bool
+    has_poor_image: bool
+    is_named_poor: bool
+    has_gaps: bool
+    is_not_axial: bool
+    is_short: bool
+    spectral_distance: float
+    is_derived: bool
+    spacing_distance: int
 
 
-def objection(stack: Stack) -> str | None:
-    """What the headers say a stack is, if that is not a CT volume."""
-    first = stack.first
-    if first.image_type & {"LOCALIZER", "SCOUT"}:
-        return LOCALIZER
-    if first.modality not in ("CT", "OT", "SC", "SEG", "DOC"):
-        return f"not a CT (its modality is {first.modality})"
-    if first.modality != "CT" or not first.is_gray or first.image_type & {"DOSE_INFO", "SCREEN SAVE"}:
-        return NOT_A_SCAN
-    if kinds := (first.image_type & NOT_ATTENUATION) or ({first.rescale_type} - HOUNSFIELD_TYPES):
-        return f"a derived map ({', '.join(sorted(kinds))}), not Hounsfield units"
-    if not stack.has_geometry:
-        return "without a usable position, orientation or pixel spacing"
-    return None
+SHORTCOMINGS = (
+    *("not a head", "with contrast", "a poorer image", "a bone kernel or a dual-energy image", "incomplete"),
+    *("not axial", "short", "less like a conventional image", "derived", "further from 5 mm slices"),
+)
 
 
 def load_best(stacks: Sequence[Stack]) -> Scan:
-    """Tries the stacks in the order of :func:`_rank`, until one shows a whole head."""
+    """Reads the stacks that could be the best, as far as their headers tell, and keeps the one that is."""
     reasons = {stack: reason for stack in stacks if (reason := objection(stack))}
-    best: tuple[Stack, Scan] | None = None
-    for stack in sorted((stack for stack in stacks if stack not in reasons), key=_rank):
-        if best and (stack.has_contrast or _is_sharp(stack) or _is_body(stack) or _length(stack) <= _length(best[0])):
+    ranks = {stack: _rank(stack) for stack in stacks if stack not in reasons}
+    best: tuple[Stack, Assessment] | None = None
+    # A repeat is made because the scan before it was not good enough, so of equals the latest comes first.
+    for stack in sorted(sorted(ranks, key=lambda stack: stack.latest, reverse=True), key=ranks.__getitem__):
+        if best and ranks[stack] > ranks[best[0]]:
             continue
         try:
-            scan = _load(stack, stacks)
+            found = assess(stack.load())
         except UnsuitableScanError as error:
             reasons[stack] = f"unsuitable: {error}"
             continue
-        if best is None or len(scan.limitations) < len(best[1].limitations):
-            best = stack, scan
-        if not scan.limitations:
-            break
+        ranks[stack] = _rank(stack, found)
+        if not best or ranks[stack] < ranks[best[0]] or (ranks[stack] == ranks[best[0]] and _wins(stack, found, *best)):
+            best = stack, found
     if best is None:
-        raise InputError("it has no head CT series: " + "; ".join(f"{_name(s)} is {reasons[s]}" for s in stacks[:6]))
-    chosen, scan = best
-    scan.series["others"] = [
-        stack.summary() | {"reason": reasons.get(stack) or _shortcoming(stack, chosen)}
+        listed = "; ".join(f"{stack.name} is {reasons[stack]}" for stack in stacks[:6])
+        raise InputError(f"it has no head CT series: {listed}")
+    chosen, found = best
+    others = [
+        stack.summary() | {"reason": reasons.get(stack) or _shortcoming(ranks[stack], ranks[chosen])}
         for stack in stacks
         if stack is not chosen
     ]
-    return scan
-
-
-def _load(stack: Stack, study: Sequence[Stack]) -> Scan:
-    scan = stack.load()
-    check_scan(scan)
-    if stack.has_contrast:
-        scan.limitations.append(CONTRAST)
-    if _is_sharp(stack):
-        scan.limitations.append(SHARP)
-    siblings = [s for s in study if s is not stack and s.first.series_uid == stack.first.series_uid]
-    if left_out := sum(len(s.slices) for s in siblings if not objection(s) and _is_axial(s)):
-        scan.limitations.append(f"{left_out} slices of the series have another angle or pixel size and were not read.")
-    return scan
-
-
-def _rank(stack: Stack) -> tuple:
-    """Smaller is better."""
-    return (
-        _is_body(stack),
-        stack.has_contrast,
-        _is_sharp(stack),
-        not _is_axial(stack),
-        _length(stack) < 80,
-        "DERIVED" in stack.first.image_type,
-        round(abs(stack.grid.slice_mm - 5) * 2),
-        -round(_length(stack)),
-        stack.first.series_number or 0,
-        stack.first.series_uid,
+    rivals = [stack for stack in ranks if stack is not chosen and stack not in reasons]
+    stated = [CONTRAST] * (chosen.has_contrast and not found.has_contrast) + image_warnings(chosen)
+    return replace(
+        found.scan,
+        series=found.scan.series | {"others": others},
+        limitations=found.scan.limitations + stated + _left_out(chosen, stacks),
+        warnings=found.scan.warnings + _unread_rivals(chosen, rivals, ranks),
     )
 
 
-def _shortcoming(stack: Stack, chosen: Stack) -> str:
-    names = [
-        "not a head",
-        "with contrast",
-        "a bone kernel",
-        "not axial",
-        "short",
-        "derived",
-        "further from 5 mm slices",
-    ]
-    worse = (name for name, its, ours in zip(names, _rank(stack), _rank(chosen), strict=False) if its > ours)
+def _rank(stack: Stack, found: Assessment | None = None) -> Rank:
+    """Without ``found``, the best rank that the stack can have."""
+    return Rank(
+        is_body(stack),
+        stack.has_contrast or bool(found and found.has_contrast),
+        bool(found and found.has_poor_image),
+        bool(image_warnings(stack)),
+        bool(found and found.has_gaps),
+        not is_axial(stack),
+        stack.length_mm < SHORT_MM,
+        spectral_distance(stack),
+        "DERIVED" in stack.first.image_type,
+        max(round(abs(stack.grid.slice_mm - 5) * 2) - 1, 0),
+    )
+
+
+def _wins(stack: Stack, found: Assessment, later: Stack, later_found: Assessment) -> bool:
+    """Whether a stack beats a later one of the same rank. Blur hides noise, so noise counts only between kernels."""
+    if found.has_gaps and stack.length_mm != later.length_mm:
+        return stack.length_mm > later.length_mm
+    ours, theirs = found.fidelity, later_found.fidelity
+    if stack.first.kernel != later.first.kernel:
+        return CLEARLY_WORSE * ours.grain_hu < theirs.grain_hu
+    return CLEARLY_WORSE * ours.blur_mm < theirs.blur_mm
+
+
+def _shortcoming(its: Rank, best: Rank) -> str:
+    worse = (name for name, a, b in zip(SHORTCOMINGS, its, best, strict=True) if a > b)
     return next(worse, "no better than the series used")
 
 
-def _is_body(stack: Stack) -> bool:
-    return bool(BODY_PARTS.search(stack.first.body_part))
+def _left_out(chosen: Stack, stacks: Sequence[Stack]) -> list[str]:
+    siblings = [s for s in stacks if s.first.series_uid in chosen.series_uids and not objection(s) and is_axial(s)]
+    count = sum(len(s.slices) for s in siblings if s is not chosen and not _is_another_pass(s, chosen))
+    return [f"{count} slices of the series have another angle or pixel size and were not read."] * bool(count)
 
 
-def _is_sharp(stack: Stack) -> bool:
-    return bool(SHARP_KERNEL.search(stack.first.kernel or stack.first.description.upper()))
+def _is_another_pass(stack: Stack, chosen: Stack) -> bool:
+    """Whether it shows nothing much beyond the chosen stack, at the same angle."""
+    is_parallel = abs(stack.grid.normal @ chosen.grid.normal) > 0.999
+    return is_parallel and stack.span[0] > chosen.span[0] - 20 and stack.span[1] < chosen.span[1] + 20
 
 
-def _is_axial(stack: Stack) -> bool:
-    return bool(abs(stack.grid.normal @ SUPERIOR) > 0.7)
-
-
-def _length(stack: Stack) -> float:
-    return float(stack.grid.extents.sum())
-
-
-def _name(stack: Stack) -> str:
-    first = stack.first
-    return " ".join(
-        filter(None, ["series", str(first.series_number or ""), first.description and repr(first.description)])
-    )
+def _unread_rivals(chosen: Stack, rivals: Sequence[Stack], ranks: dict[Stack, Rank]) -> list[str]:
+    """Names the stacks that may show what the chosen one does not."""
+    warnings = []
+    for stack in rivals:
+        if stack.first.series_uid in chosen.series_uids and _is_another_pass(stack, chosen):
+            warnings.append(f"The series holds another pass of {len(stack.slices)} slices, which was not used.")
+        elif ranks[chosen].has_gaps and ranks[stack][:4] <= ranks[chosen][:4] and not _is_another_pass(stack, chosen):
+            warnings.append(f"More of the head may be in {stack.name}, which cannot be joined to the series used.")
+    return list(dict.fromkeys(warnings))[:4]

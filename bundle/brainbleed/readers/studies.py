@@ -1,68 +1,86 @@
-"""Finds the studies in whatever a user points at."""
+"""Finds the studies in whatever a user points at, and names them."""
 
-import warnings
-from collections import defaultdict
+import hashlib
+import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from brainbleed.errors import InputError, naming
 from brainbleed.imaging.scan import Scan
-from brainbleed.quality.checks import check_scan
-from brainbleed.readers import series_choice
-from brainbleed.readers.dicom_headers import Frame, read_frames
-from brainbleed.readers.file_listing import File, is_zip, list_folder, list_zip
-from brainbleed.readers.volume_file import NIFTI_SUFFIXES, is_volume_file, read_volume_scan, volume_stem
+from brainbleed.privacy import quiet_headers
+from brainbleed.quality.checks import assess
+from brainbleed.readers.file_listing import File, is_zip
+from brainbleed.readers.inventory import Inventory
+from brainbleed.readers.series_choice import load_best
+from brainbleed.readers.stacking import build_stacks
+from brainbleed.readers.volume_file import NIFTI_SUFFIXES, read_volume_scan, volume_stem
+
+MAX_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study that is found but not yet read. ``source`` names it in messages, and ``case`` its output folder."""
+    """A study that is found but not yet read.
 
-    source: str
+    Args:
+        label: names it in messages, starting as the user wrote its input.
+        source: its whole path, down to its own subfolder or zip member.
+        case: the name for its output folder.
+    """
+
+    label: str
+    source: Path
     case: str
     _read: Callable[[], Scan]
 
     def load(self) -> Scan:
-        with _reading(self.source):
-            return self._read()
+        with _reading(self.label):
+            return replace(self._read(), source=str(self.source))
 
 
-def find_studies(scan: str | Path, series: str | None = None) -> list[Study]:
-    """The studies in a NIfTI or NRRD file, or in DICOM as a folder tree, a zip, a DICOMDIR or one file.
+@dataclass(frozen=True)
+class _Find:
+    """Something that gets a result or a refusal: its files' places, and what tells it from others in their folder."""
 
-    A folder without DICOM stands for the volume files and zips in it. ``series`` keeps only the series with that UID.
+    places: list[Path]
+    read: Callable[[], Scan]
+    study_uid: str | None = None
+
+
+def find_studies(scan: str | Path, series: str | None = None, is_collection: bool = False) -> list[Study]:
+    """Every study in a folder tree, a zip, a DICOMDIR or one file. What may be a scan but is unreadable is one too.
+
+    Args:
+        scan: the input.
+        series: keeps only the DICOM series with this UID.
+        is_collection: name even a lone study after its own file or subfolder, and not after the input.
     """
-    path = Path(scan)
     with _reading(scan):
-        if not str(scan) or not path.exists():
-            raise InputError("no such file or folder")
-        if path.name.upper() == "DICOMDIR" and path.is_file():
-            path = path.parent
-        name = (path.resolve() if path.name in ("", "..") else path).name or "scan"
-        if is_volume_file(path):
-            if series:
-                raise InputError("--series chooses among DICOM series, and this is one volume")
-            case = volume_stem(path) if name.lower().endswith(NIFTI_SUFFIXES) else name
-            return [Study(str(scan), case if case.strip(".") else "scan", partial(_read_volume, path))]
-        if not (path.is_dir() or path.is_file()):
-            raise InputError("it is neither a file nor a folder")
-        files: Sequence[File] = list_folder(path) if path.is_dir() else list_zip(path) if is_zip(path) else [path]
-        if studies := _dicom_studies(files, str(scan), name, series):
-            return studies
-        inner = [file for file in files if path.is_dir() and isinstance(file, Path) and _is_packed_scan(file)]
-        if not inner:
-            raise InputError(_why_nothing(path, files))
-    return [study for file in inner for study in _studies_or_refusal(file, series)]
+        root = _root(scan)
+        inventory = Inventory(root)
+        finds = _dicom_finds(inventory, series)
+        if series and not finds:
+            raise InputError(_why_no_series(inventory, series))
+        if not series:
+            finds += [_Find([file.place], partial(_read_volume, file)) for file in inventory.volumes]
+            finds += [_Find([place], partial(_refuse, cause)) for place, cause in inventory.unread.items()]
+        if not finds:
+            raise InputError(_why_nothing(root, inventory.file_count))
+    return sorted(_named(finds, root, str(scan), is_collection), key=lambda study: study.source)
 
 
 def find_study(scan: str | Path, series: str | None = None) -> Study:
     """The study of an input that holds one."""
     studies = find_studies(scan, series)
     if len(studies) > 1:
-        raise InputError(f"{scan}: it holds {len(studies)} studies where one is expected; give one, or name a series")
+        listed = ", ".join(study.label for study in studies[:4]) + ", and more" * (len(studies) > 4)
+        raise InputError(
+            f"{scan}: it holds {len(studies)} studies where one is expected ({listed}); give one, or name a series"
+        )
     return studies[0]
 
 
@@ -70,94 +88,119 @@ def load_scan(scan: str | Path, series: str | None = None) -> Scan:
     return find_study(scan, series).load()
 
 
-def list_scans(dataset_dir: str | Path) -> list[str]:
-    """The scans of a data folder: each volume file, zip and subfolder, or the folder itself if it is a DICOM export."""
-    folder = Path(str(dataset_dir))
-    if (folder / "datalist.json").is_file() and (folder / "images").is_dir():
-        folder = folder / "images"
-    if not folder.is_dir():
-        return [str(dataset_dir)]
-    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
-    scans = [str(entry) for entry in entries if entry.is_dir() or _is_packed_scan(entry)]
-    with _reading(dataset_dir):
-        others = (entry for entry in entries if str(entry) not in scans and entry.is_file())
-        is_export = any(entry.name.upper() == "DICOMDIR" or read_frames(entry) for entry in others)
-    if is_export:
-        return [str(dataset_dir), *(scan for scan in scans if not Path(scan).is_dir())]
-    return scans or [str(dataset_dir)]
+def unread_study(scan: str | Path, error: Exception) -> Study:
+    """Stands for an input in which no study could be found. Loading it raises ``error``."""
+
+    def fail() -> Scan:
+        raise InputError(str(error).removeprefix(f"{scan}: ")) if isinstance(error, InputError) else error
+
+    return Study(str(scan), whole_path(scan), "", fail)
+
+
+def whole_path(path: str | Path) -> Path:
+    """Absolute, with links left as the user knows them."""
+    return Path(os.path.normpath(Path(path).absolute())) if ".." not in Path(path).parts else Path(path).resolve()
 
 
 @contextmanager
-def _reading(source: str | Path) -> Iterator[None]:
-    # pydicom warns about each slightly irregular value, and quotes it.
-    with naming(source), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pydicom")
+def _reading(label: str | Path) -> Iterator[None]:
+    with naming(label), quiet_headers():
         try:
             yield
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _read_volume(path: Path) -> Scan:
-    scan = read_volume_scan(path)
-    scan.series["slices"] = len(scan.hu)
-    check_scan(scan)
-    return scan
+def _root(scan: str | Path) -> Path:
+    path = whole_path(scan)
+    if not str(scan) or not path.exists():
+        raise InputError("no such file or folder")
+    if not (path.is_dir() or path.is_file()):
+        raise InputError("it is neither a file nor a folder")
+    if path.name.upper() == "DICOMDIR" and path.is_file():
+        return path.parent
+    is_prepared = (path / "datalist.json").is_file() and (path / "images").is_dir()
+    return path / "images" if is_prepared else path
 
 
-def _is_packed_scan(path: Path) -> bool:
-    return not path.name.startswith(".") and (is_volume_file(path) or path.suffix.lower() == ".zip")
+def _refuse(cause: str) -> Scan:
+    raise InputError(cause)
 
 
-def _refuse(error: InputError) -> Scan:
-    raise error
+def _read_volume(file: File) -> Scan:
+    return assess(read_volume_scan(file)).scan
 
 
-def _studies_or_refusal(file: Path, series: str | None) -> list[Study]:
-    try:
-        return find_studies(file, series)
-    except InputError as error:
-        return [Study(str(file), file.name, partial(_refuse, InputError(str(error).removeprefix(f"{file}: "))))]
+def _read_dicom(inventory: Inventory, files: Sequence[File], series: str | None) -> Scan:
+    frames = [frame for file in files for frame in inventory.read_frames(file) if series in (None, frame.series_uid)]
+    return load_best(build_stacks(frames))
 
 
-def _dicom_studies(files: Sequence[File], source: str, name: str, series: str | None) -> list[Study]:
-    studies: dict[str, list[Frame]] = defaultdict(list)
-    damage: dict[str, InputError] = {}
-    for file in files:
-        try:
-            for frame in read_frames(file):
-                studies[frame.study_uid].append(frame)
-        except InputError as error:
-            damage[str(file.parent)] = error
-    if damage and not studies:
-        raise next(iter(damage.values()))
-    if series and studies:
-        present = sorted({frame.series_uid for frames in studies.values() for frame in frames})
-        if series not in present:
-            raise InputError(f"it has no series {series}; it has {', '.join(present)}")
-        studies = {
-            uid: kept for uid, frames in studies.items() if (kept := [f for f in frames if f.series_uid == series])
-        }
-
-    readers = []
-    for frames in sorted(studies.values(), key=lambda frames: (frames[0].study_time, frames[0].study_uid)):
-        stacks = series_choice.group_stacks(frames)
-        is_aside = {series_choice.objection(s) for s in stacks} <= {series_choice.LOCALIZER, series_choice.NOT_A_SCAN}
+def _dicom_finds(inventory: Inventory, series: str | None) -> list[_Find]:
+    damage = {place.parent: (place, cause) for place, cause in inventory.damaged.items()}
+    with_volume = {key.uid for key, study in inventory.dicom.items() if study.has_volume}
+    finds, folders = [], set()
+    for key, study in inventory.dicom.items():
+        places = [file.place for file in study.files]
+        # A dose page whose patient is written otherwise is no study of its own.
+        if (series and series not in study.series_uids) or (not study.has_volume and key.uid in with_volume):
+            continue
+        folders |= (own := {place.parent for place in places})
         # A file too damaged to name its series may be a slice of any series in its folder.
-        error_nearby = next((damage[folder] for f in frames if (folder := str(f.file.parent)) in damage), None)
-        read = partial(_refuse, error_nearby) if error_nearby else partial(series_choice.load_best, stacks)
-        readers.append((is_aside, read))
-    kept_readers = [read for is_aside, read in readers if not is_aside] or [read for _, read in readers[:1]]
-    if len(kept_readers) == 1:
-        return [Study(source, name, kept_readers[0])]
-    return [Study(f"{source} (study {n})", f"{name}_study{n}", read) for n, read in enumerate(kept_readers, 1)]
+        nearby = next((damage[folder][1] for folder in sorted(own) if folder in damage), None)
+        read = partial(_refuse, nearby) if nearby else partial(_read_dicom, inventory, study.files, series or None)
+        finds.append(_Find(places, read, key.uid))
+    strays = [found for folder, found in damage.items() if folder not in folders and not series]
+    return finds + [_Find([place], partial(_refuse, cause)) for place, cause in strays]
 
 
-def _why_nothing(path: Path, files: Sequence[File]) -> str:
-    if not files:
+def _named(finds: Sequence[_Find], root: Path, label: str, is_collection: bool) -> Iterator[Study]:
+    """Names that depend on where a study lies, and not on how many others there are or on their order."""
+    holders = Counter(folder for find in finds for folder in {f for p in _parents(find) for f in (p, *p.parents)})
+    stems = Counter(_stem(find.places[0]).casefold() for find in finds if find.study_uid is None)
+    for find in finds:
+        source = common = Path(os.path.commonpath(find.places))
+        # The folders around it that hold no other study, the outermost first.
+        own = [f for f in reversed((common, *common.parents)) if f.is_relative_to(root) and holders[f] <= 1]
+        if find.study_uid is None:
+            is_told_apart = stems[_stem(source).casefold()] == 1
+            case = _stem(source) if is_told_apart else _joined(source.with_name(_stem(source)), root)
+        elif not own:
+            source = find.places[0]
+            case = f"{_joined(common, root)}_{hashlib.sha256(find.study_uid.encode()).hexdigest()[:8]}"
+        else:
+            source = next((folder for folder in own if folder.is_file()), common)
+            entry = own[is_collection and own[0] == root and len(own) > 1 and own[1] not in find.places]
+            case = _joined(entry, root)
+        is_the_input = source == root or (len(finds) == 1 and not is_collection)
+        inside = Path(label).parent if Path(label).name.upper() == "DICOMDIR" else Path(label)
+        shown = label if is_the_input else str(inside / os.path.relpath(source, whole_path(inside)))
+        case = os.fsencode(case)[-MAX_NAME_BYTES:].decode(errors="ignore")
+        yield Study(shown, source, case if case.strip(".") else "scan", find.read)
+
+
+def _parents(find: _Find) -> set[Path]:
+    return {place.parent for place in find.places}
+
+
+def _stem(place: Path) -> str:
+    return volume_stem(place) if place.name.lower().endswith(NIFTI_SUFFIXES) else place.name
+
+
+def _joined(place: Path, root: Path) -> str:
+    return "_".join(place.relative_to(root).parts) or root.name
+
+
+def _why_no_series(inventory: Inventory, series: str) -> str:
+    present = sorted({uid for study in inventory.dicom.values() for uid in study.series_uids})
+    if not present:
+        return "--series chooses among DICOM series, and it has none"
+    return f"it has no series {series}; it has {', '.join(present[:20])}" + ", and more" * (len(present) > 20)
+
+
+def _why_nothing(root: Path, file_count: int) -> str:
+    if not file_count:
         return "it is empty"
-    if path.is_dir():
+    if root.is_dir() or is_zip(root):
         return "it holds no DICOM image, NIfTI file or NRRD file"
-    if is_zip(path):
-        return "the zip holds no DICOM image; unpack it if it holds other zips or NIfTI files"
-    return "it is not a scan: expected a DICOM image, a zip of DICOM, or a .nii, .nii.gz or .nrrd file"
+    return "it is not a scan: expected a DICOM image, a zip, or a .nii, .nii.gz or .nrrd file"

@@ -1,6 +1,7 @@
 """Reads NIfTI and NRRD files."""
 
 import io
+import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from nibabel.wrapstruct import WrapStructError
 from brainbleed.errors import InputError, first_line
 from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.imaging.scan import Scan, to_hounsfield
+from brainbleed.readers.file_listing import File
 from brainbleed.readers.limits import check_field_of_view, check_voxels
 
 NIFTI_SUFFIXES, NRRD_SUFFIXES = (".nii.gz", ".nii"), (".nrrd", ".nhdr")
@@ -28,6 +30,7 @@ NRRD_SPACES = {
     **dict.fromkeys(["left-anterior-superior", "las"], (-1, 1, 1)),
     **dict.fromkeys(["left-posterior-superior", "lps"], (-1, -1, 1)),
 }
+NRRD_UNITS = {"": 1.0, "mm": 1.0, "millimeter": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001, "micron": 0.001}
 NO_ORIENTATION = "The file states no orientation, so left and right may be swapped."
 
 
@@ -56,9 +59,9 @@ def volume_stem(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix)]
 
 
-def read_volume(path: Path) -> Volume:
+def read_volume(source: File) -> Volume:
     try:
-        volume = _read_nrrd(path) if path.name.lower().endswith(NRRD_SUFFIXES) else _read_nifti(path)
+        volume = _read_nrrd(source) if source.name.lower().endswith(NRRD_SUFFIXES) else _read_nifti(source)
     except InputError:
         raise
     except (  # type: ignore[misc]  # isal's stubs declare its error as an instance.
@@ -66,6 +69,7 @@ def read_volume(path: Path) -> Volume:
         EOFError,
         ValueError,
         zlib.error,
+        zipfile.BadZipFile,
         IsalError,
         StopIteration,
         HeaderDataError,
@@ -79,17 +83,20 @@ def read_volume(path: Path) -> Volume:
     return volume
 
 
-def read_volume_scan(path: Path) -> Scan:
-    volume = read_volume(path)
+def read_volume_scan(source: File) -> Scan:
+    volume = read_volume(source)
     hu = np.empty(volume.grid.shape, np.int16)
     for index in range(len(hu)):
         hu[index] = to_hounsfield(volume.plane(index))
     is_oriented = NO_ORIENTATION not in volume.warnings
-    return Scan(hu, volume.grid, warnings=volume.warnings, is_oriented=is_oriented, nifti_header=volume.header)
+    return Scan(
+        hu, volume.grid, {"slices": len(hu)}, volume.warnings, is_oriented=is_oriented, nifti_header=volume.header
+    )
 
 
-def _read_nifti(path: Path) -> Volume:
-    with path.open("rb") as file:
+def _read_nifti(source: File) -> Volume:
+    file: Any
+    with source.open() as file:
         # Downloads and converters leave plain files called .nii.gz, and compressed ones called .nii.
         stream: io.BufferedIOBase = igzip.IGzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
@@ -124,18 +131,25 @@ def _choose_affine(header: Any) -> tuple[np.ndarray, list[str]]:
     return (qform if sform is None else sform), []
 
 
-def _read_nrrd(path: Path) -> Volume:
-    with path.open("rb") as file:
+def _read_nrrd(source: File) -> Volume:
+    with source.open() as file:
         header = nrrd.read_header(file)
+        if source.member and (header.get("encoding") == "raw" or {"data file", "datafile"} & set(header)):
+            raise InputError("an uncompressed or detached NRRD file is not read inside a zip; unpack it")
         sizes = [int(size) for size in header.get("sizes", [])]
         shape = _three_dimensions(tuple(sizes[1:] if len(sizes) == 4 and sizes[0] == 1 else sizes))
-        stored = nrrd.read_data(header, file, str(path), index_order="C").reshape(shape[::-1])
+        stored = nrrd.read_data(header, file, str(source.path), index_order="C").reshape(shape[::-1])
     signs = NRRD_SPACES.get(header.get("space", "").lower().removesuffix("-time"))
     if signs is None or "space directions" not in header:
         raise InputError("its header does not say how it lies in the patient (space and space directions)")
     directions = np.array([row for row in header["space directions"] if row is not None and np.isfinite(row).all()])
     affine = np.eye(4)
-    affine[:3] = np.diag(signs) @ np.column_stack([directions.T, header.get("space origin", np.zeros(3))])
+    units = [unit.strip('"').lower() for unit in header.get("space units", ["mm"] * 3)][:3]
+    if unknown := set(units) - set(NRRD_UNITS):
+        raise InputError(f"its space units are {unknown.pop()!r}, where mm, cm or m are expected")
+    affine[:3] = np.diag(np.multiply(signs, [NRRD_UNITS[unit] for unit in units])) @ np.column_stack(
+        [directions.T, header.get("space origin", np.zeros(3))]
+    )
     grid = _grid(stored.shape, affine)
     return Volume(stored, 1.0, 0.0, grid, nifti_header(grid), [])
 

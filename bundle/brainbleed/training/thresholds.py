@@ -1,7 +1,6 @@
 """Chooses a model's thresholds, and calibrates its scan probability, on scans that it was not trained on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,47 +11,45 @@ from scipy.special import expit
 from brainbleed.inference.segmenter import Segmenter
 from brainbleed.training.scores import Truth, finite_mean
 from brainbleed.transforms import FindLesionsd, LoadScand, ToScanGridd
-from brainbleed.transforms.lesions import calibrate, choose_lesions, core_log_odds
+from brainbleed.transforms.lesions import calibrate, core_log_odds
 from brainbleed.weights import load_model
 
 OUTLINES = (0.15, 0.25, 0.35, 0.5)
 CONFIDENCES = np.arange(50, 99, 2) / 100
-CLEARS = (0, 0.9, 0.94, 0.98)
 SLOPE_RANGE = (0.1, 4)
 Rows = Sequence[Mapping[str, Any]]
 
 
 def sweep(segmenter: Segmenter, thresholds: Mapping[str, Any], case: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """A case's scores at each ``outline``, ``confidence`` and ``clear``. Their ``probability`` is the best core."""
+    """A case's scores at each ``outline`` and ``confidence``. Their ``probability`` is the best core."""
     sample = segmenter.preprocessing(LoadScand(label_key="label")(case))
     with torch.inference_mode():
         sample["pred"] = segmenter.inferer(sample["image"][None].to(segmenter.device), segmenter.network)[0]
     truth = Truth(sample)
     for outline in OUTLINES:
         # With these, each lesion's confidence is its core. A higher threshold only drops whole lesions.
-        lenient: dict[str, Any] = {**thresholds, "outline": outline, "confidence": 0.5, "slope": None, "clear": 0}
+        lenient: dict[str, Any] = {**thresholds, "outline": outline, "confidence": 0.5, "slope": None}
+        lenient.pop("clear", None)
         found = ToScanGridd()(FindLesionsd(**lenient)(sample))
         mask = found["pred"][0].numpy().T
         voxels = np.array(np.unravel_index(np.flatnonzero(mask != 0), mask.shape))
         cores = found["model_grid"].values_at(found["confidences"], truth.grid.to_patient(*voxels))
         cores, lesions = np.unique(cores, return_inverse=True)
-        volumes_ml = np.bincount(lesions, truth.grid.voxel_ml[voxels[0]])
         rows: dict[bytes, dict[str, Any]] = {}  # Most thresholds keep the same lesions.
-        for confidence, clear in product(CONFIDENCES.tolist(), CLEARS):
-            chosen = choose_lesions(cores, volumes_ml, confidence, clear)
+        for confidence in CONFIDENCES.tolist():
+            chosen = cores >= confidence
             if (key := chosen.tobytes()) not in rows:
                 kept = tuple(voxels[:, chosen[lesions]])
                 rows[key] = truth.score(kept, mask[kept], found["scan_probability"])
-            yield {"outline": outline, "confidence": confidence, "clear": clear, **rows[key]}
+            yield {"outline": outline, "confidence": confidence, **rows[key]}
 
 
 def choose_thresholds(swept: Rows) -> dict[str, Any]:
-    """The ``confidence`` and ``slope`` that calibrate the scans, and then the other two with the best Dice."""
+    """The ``confidence`` and ``slope`` that calibrate the scans, and then the ``outline`` with the best Dice."""
     confidence, slope = _fit_calibration(rows_at(swept, OUTLINES[1], CONFIDENCES[0]))
     confidence = float(CONFIDENCES[np.abs(CONFIDENCES - confidence).argmin()])
     choices: list[dict[str, Any]] = [
-        {"outline": outline, "confidence": confidence, "slope": slope, "clear": clear}
-        for outline, clear in product(OUTLINES, CLEARS)
+        {"outline": outline, "confidence": confidence, "slope": slope} for outline in OUTLINES
     ]
     return max(choices, key=lambda choice: finite_mean([row["dice"] for row in rows_at(swept, **choice)]))
 
@@ -75,12 +72,10 @@ def _fit_calibration(scans: Rows) -> tuple[float, float | None]:
     return float(expit(middle)), round(float(slope), 2)
 
 
-def rows_at(
-    swept: Rows, outline: float, confidence: float, slope: float | None = None, clear: float = 0
-) -> list[dict[str, Any]]:
+def rows_at(swept: Rows, outline: float, confidence: float, slope: float | None = None) -> list[dict[str, Any]]:
     """The scores that the pipeline gives with these thresholds, one row for each case."""
     return [
         {**row, "probability": calibrate(row["probability"], confidence, slope)}
         for row in swept
-        if (row["outline"], row["confidence"], row["clear"]) == (outline, confidence, clear)
+        if (row["outline"], row["confidence"]) == (outline, confidence)
     ]

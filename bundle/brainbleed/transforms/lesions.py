@@ -10,10 +10,12 @@ from scipy import ndimage
 from scipy.special import expit, logit
 
 from brainbleed.errors import InputError
+from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
 
 TOUCHING = np.ones((3, 3, 3), bool)
 ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
+DOUBTFUL_FROM = 0.25  # The probability from which a candidate that is not kept is still listed.
 CLEAR_VOTE = 0.9
 SHAPE_POWER = 5  # How much a lesion's shape counts against the network's votes.
 CORE_RANGE = (0.1, 0.999)  # Beyond it, a core tells no more about the scan.
@@ -30,20 +32,13 @@ def calibrate(core: float, confidence: float, slope: float | None) -> float:
     return float(expit(slope * (core_log_odds(core) - logit(confidence))))
 
 
-def choose_lesions(cores: np.ndarray, volumes_ml: np.ndarray, confidence: float, clear: float) -> np.ndarray:
-    """Which candidates to keep. A doubtful one must not be missed, unless a clear and larger one shows the bleed."""
-    is_clear = cores >= clear
-    return (cores >= confidence) & (is_clear | (volumes_ml >= volumes_ml[is_clear].max(initial=0)))
-
-
 class FindLesionsd(Transform):
     """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
 
     A candidate is a connected region above ``outline``. Its core is the mean probability of its most probable
     ``core_ml``, with zeros making up what a smaller one lacks. Voxels with ``bone`` just above or below count as zeros
     too, since a sliver of that bone makes brain as bright as blood. The candidate is kept if its core reaches
-    ``confidence``, or ``clear`` if that of a larger one does. What is reported is the core through :func:`calibrate`,
-    with ``slope``.
+    ``confidence``. What is reported is the core through :func:`calibrate`, with ``slope``.
 
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
@@ -53,7 +48,8 @@ class FindLesionsd(Transform):
     that speaks for a subdural's crescent, and one below it for an epidural's lens.
 
     Adds ``scan_probability``, the greatest confidence, and on the model grid ``probability`` of blood, ``subtypes``
-    of the kept lesions, and ``confidences`` in and next to each candidate.
+    of the kept lesions, ``doubtful`` subtypes of those that were nearly kept, and ``confidences`` in and next to
+    each candidate.
     """
 
     def __init__(
@@ -64,9 +60,8 @@ class FindLesionsd(Transform):
         part_ml: float,
         crescent_mm: float | None = None,
         slope: float | None = None,
-        clear: float = 0,
     ) -> None:
-        self.crescent_mm, self.slope, self.clear = crescent_mm, slope, clear
+        self.crescent_mm, self.slope = crescent_mm, slope
         self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,20 +74,20 @@ class FindLesionsd(Transform):
         evidence = probability * ~ndimage.maximum_filter(data["bone"], footprint=ABOVE_AND_BELOW, mode="constant")
         voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[:, None, None], probability.shape)
         regions = [(box, candidates[box] == number) for number, box in enumerate(ndimage.find_objects(candidates), 1)]
-        cores = np.array([self._core(evidence[box][inside], voxel_ml[box][inside]) for box, inside in regions])
-        volumes_ml = np.array([voxel_ml[box][inside].sum() for box, inside in regions])
-        kept = choose_lesions(cores, volumes_ml, self.confidence, self.clear)
-        subtypes = np.zeros(probability.shape, np.uint8)
+        subtypes, doubtful = np.zeros((2, *probability.shape), np.uint8)
         confidences = np.zeros(probability.shape, np.float32)
-        for (box, inside), core, is_kept in zip(regions, cores, kept, strict=True):
-            confidences[box][inside] = calibrate(core, self.confidence, self.slope)
-            if is_kept:
+        for box, inside in regions:
+            core = self._core(evidence[box][inside], voxel_ml[box][inside])
+            confidences[box][inside] = confidence = calibrate(core, self.confidence, self.slope)
+            if confidence >= DOUBTFUL_FROM:
                 votes = logits[(slice(1, None), *box)].softmax(0).numpy() * inside
-                subtypes[box][inside] = self._vote(votes, inside, voxel_ml[box], data["model_grid"].pixel_mm)[inside]
+                labels = subtypes if core >= self.confidence else doubtful
+                labels[box][inside] = self._vote(votes, inside, voxel_ml[box], data["model_grid"].pixel_mm)[inside]
         return {
             **data,
             "probability": probability,
             "subtypes": subtypes,
+            "doubtful": doubtful,
             "confidences": ndimage.maximum_filter(confidences, (1, 3, 3)),
             "outline": self.outline,
             "scan_probability": max(float(confidences.max()), calibrate(0, self.confidence, self.slope)),
@@ -137,8 +132,16 @@ class ToScanGridd(Transform):
     """
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        grid = data["model_grid"]
-        nearby = np.where(data["subtypes"] > 0, data["subtypes"], ndimage.maximum_filter(data["subtypes"], (1, 3, 3)))
-        mask = grid.to_scan(nearby, "nearest", np.uint8)
-        mask *= grid.to_scan(data["probability"] * (nearby > 0), "bilinear", bool, lambda p: p > data["outline"])
+        mask = outline_on_scan(data["subtypes"], data["probability"], data["outline"], data["model_grid"])
         return {**data, "pred": torch.from_numpy(mask.T[None])}
+
+
+def outline_on_scan(labels: np.ndarray, probability: np.ndarray, outline: float, grid: ModelGrid) -> np.ndarray:
+    """Labels on the model grid as a mask on the scan's."""
+    nearby = np.where(labels > 0, labels, ndimage.maximum_filter(labels, (1, 3, 3)))
+    mask = grid.to_scan(nearby, "nearest", np.uint8)
+    inside = grid.to_scan(probability * (nearby > 0), "bilinear", bool, lambda p: p > outline)
+    for plane, kept in zip(mask, inside, strict=True):
+        if plane.any():  # Memory that is never written to costs nothing.
+            plane *= kept
+    return mask

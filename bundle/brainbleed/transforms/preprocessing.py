@@ -8,14 +8,12 @@ import torch
 from monai.transforms import Transform
 from torch.nn import functional as F
 
-from brainbleed.imaging.intensity import BRAIN_HU, COMPANDED_AIR, compand, shift
+from brainbleed.imaging.intensity import COMPANDED_AIR, compand, offset_to_brain, shift
 from brainbleed.imaging.midline import find_midline
 from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.imaging.scan import AIR_HU
 from brainbleed.imaging.skull import cranial_cavity, depth_below_skull, head_outline
 
-# A newborn's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
-OFFSET_RANGE_HU = (-25, 7)
 BONE = 110  # Companded; about 130 HU.
 COARSE = 2  # The cavity is found on every second pixel.
 # A slab is leveled by its darker tissue, so that a bleed has to fill most of it to count.
@@ -43,13 +41,13 @@ class ToModelGridd(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         scan = data["scan"]
-        grid = ModelGrid(scan.grid, self.pixel_mm, self.slab_mm)
+        grid = ModelGrid(scan.grid, self.pixel_mm, self.slab_mm, scan.head_heights)
         image = grid.from_scan(scan.hu, AIR_HU, compand)
         image = grid.crop(image, head_outline(image, self.pixel_mm), COMPANDED_AIR)
         coarse = image[:, ::COARSE, ::COARSE]
         cavity = cranial_cavity(coarse, COARSE * self.pixel_mm)
         if cavity.any():
-            image = shift(image, self._offsets(coarse, cavity))
+            image = shift(image, self._offsets(coarse, cavity, COARSE**2 * cavity.sum((1, 2)) @ grid.voxel_ml))
         depth = torch.from_numpy(depth_below_skull(cavity, COARSE * self.pixel_mm))
         cavity = cavity.repeat(COARSE, 1).repeat(COARSE, 2)
         plane = find_midline(cavity, grid)
@@ -64,14 +62,14 @@ class ToModelGridd(Transform):
             "midline": grid.distances_along(plane.left, plane.center),
         }
 
-    def _offsets(self, image: np.ndarray, cavity: np.ndarray) -> np.ndarray:
+    def _offsets(self, image: np.ndarray, cavity: np.ndarray, cavity_ml: float) -> np.ndarray:
         """The HU to add to each slab."""
         median, level = np.quantile(image[cavity], [0.5, LEVELING_QUANTILE])
         levels = [
             np.quantile(slab[inside], LEVELING_QUANTILE) if inside.any() else level
             for slab, inside in zip(image, cavity, strict=True)
         ]
-        return np.clip(BRAIN_HU - median, *OFFSET_RANGE_HU) - np.clip(levels - level, 0, self.leveling_hu)
+        return offset_to_brain(median, cavity_ml) - np.clip(levels - level, 0, self.leveling_hu)
 
 
 class StackWindowsd(Transform):

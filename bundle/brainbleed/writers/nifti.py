@@ -7,26 +7,19 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from brainbleed.findings.result import Result
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
-from brainbleed.imaging.scan import AIR_HU
+from brainbleed.imaging.scan import Scan
 from brainbleed.readers.volume_file import nifti_header
 
 
-def write_niftis(folder: Path, result: Result, probabilities: bool) -> None:
-    """NIfTI input keeps its grid. DICOM goes, with its image, on a grid that NIfTI can hold and ITK can read."""
-    scan = result.scan
-    if scan.nifti_header is not None:
-        save_nifti(folder / "mask.nii.gz", result.mask, scan.nifti_header)
-        if probabilities:
-            save_nifti(folder / "probability.nii.gz", result.probability_map(), scan.nifti_header)
-        return
-    output = OrthogonalGrid(scan.grid)
-    header = nifti_header(output.grid)
-    save_nifti(folder / "mask.nii.gz", output.resample_mask(result.mask), header)
-    save_nifti(folder / "image.nii.gz", output.resample(scan.hu, AIR_HU), header)
-    if probabilities:
-        save_nifti(folder / "probability.nii.gz", output.resample(result.probability_map(), 0), header)
+def save_on_output_grid(path: Path, array: np.ndarray, scan: Scan, fill: float | None = None) -> None:
+    """NIfTI input keeps its grid. DICOM goes on one that NIfTI can hold and ITK can read. A mask has no ``fill``."""
+    header = scan.nifti_header
+    if header is None:
+        output = OrthogonalGrid(scan.grid)
+        header = nifti_header(output.grid)
+        array = output.resample_mask(array) if fill is None else output.resample(array, fill)
+    save_nifti(path, array, header)
 
 
 def save_nifti(path: Path, array: np.ndarray, like: Any) -> None:

@@ -19,6 +19,7 @@ SCALE_BAR_MM = 50
 KEY_SLICES = 3
 MARGIN_MM = 22
 FILL_ALPHA = 24
+DOUBTFUL_COLOR, DASH_PIXELS = (255, 80, 255), 4
 
 
 class SliceViews:
@@ -26,8 +27,8 @@ class SliceViews:
 
     def __init__(self, result: Result) -> None:
         self.result = result
-        self._grid = grid = ModelGrid(result.scan.grid, PIXEL_MM, slab_mm=0)
-        coarse = ModelGrid(result.scan.grid, 2.0, slab_mm=5)
+        self._grid = grid = ModelGrid(result.scan.grid, PIXEL_MM, 0, result.scan.head_heights)
+        coarse = ModelGrid(result.scan.grid, 2.0, 5, result.scan.head_heights)
         head = np.argwhere(head_outline(coarse.from_scan(result.scan.hu, AIR_HU, compand), coarse.pixel_mm, MARGIN_MM))
         if len(head):
             grid.focus_on(coarse.to_patient(np.pad(head, ((0, 0), (1, 0)))))
@@ -36,6 +37,7 @@ class SliceViews:
             result.scan.hu, AIR_HU, lambda hu: (hu.clip(low, high) - low) * (255 / (high - low)), np.uint8
         )
         self.labels = grid.labels_from_scan(result.mask)
+        self.doubtful = grid.labels_from_scan(result.doubtful_mask) > 0
 
     def __len__(self) -> int:
         return len(self.gray)
@@ -43,7 +45,9 @@ class SliceViews:
     def caption(self, index: int) -> str:
         sources = self._grid.source_slices
         return (
-            f"Slice {sources[index][0] + 1} of {len(self)}" if sources else f"Axial reformat {index + 1} of {len(self)}"
+            f"Slice {sources[index][0] + 1} of {len(self.result.scan.hu)}"
+            if sources
+            else f"Axial reformat {index + 1} of {len(self)}"
         )
 
     def index_at(self, position: list[float]) -> int:
@@ -57,7 +61,7 @@ class SliceViews:
         largest = (
             [int(area.argmax()) for label in by_volume if (area := (self.labels == label).sum((1, 2))).any()]
             if areas.any()
-            else []
+            else [self.index_at(mark.center_lps_mm) for mark in self.result.doubtful]
         )
         if not areas.any():
             areas = np.array([np.count_nonzero((plane > 40) & (plane < 150)) for plane in self.gray]) + 1
@@ -78,15 +82,19 @@ class SliceViews:
         return picture
 
     def overlay(self, index: int) -> Image.Image | None:
-        """The outlines on a clear ground; None for a slice without blood."""
-        labels = self.labels[index]
-        if not labels.any():
+        """The outlines on a clear ground, dashed for a doubtful mark. None for a slice without any."""
+        labels, doubtful = self.labels[index], self.doubtful[index]
+        if not (labels.any() or doubtful.any()):
             return None
         widened = np.where(labels > 0, labels, ndimage.maximum_filter(labels, 3))
         is_inner = (ndimage.minimum_filter(labels, 3) == labels) & (labels > 0)
-        picture = Image.fromarray(np.where(is_inner, labels + len(LABEL_COLORS), widened).astype(np.uint8))
+        colors = np.where(is_inner, labels + len(LABEL_COLORS), widened).astype(np.uint8)
+        is_dash = np.indices(labels.shape).sum(0) // DASH_PIXELS % 2 == 0
+        rim = ndimage.maximum_filter(doubtful, 7) & ~ndimage.maximum_filter(doubtful, 3)
+        colors[rim & is_dash & (colors == 0)] = 2 * len(LABEL_COLORS) + 1
+        picture = Image.fromarray(colors)
         palette = [(0, 0, 0, 0), *((*color, alpha) for alpha in (255, FILL_ALPHA) for color in LABEL_COLORS.values())]
-        picture.putpalette([value for color in palette for value in color], "RGBA")
+        picture.putpalette([value for color in (*palette, (*DOUBTFUL_COLOR, 255)) for value in color], "RGBA")
         return picture
 
     def key_image(self) -> Image.Image:
@@ -96,17 +104,20 @@ class SliceViews:
         warnings = [
             line for warning in result.warnings for line in textwrap.wrap(f"Warning: {warning}", total_width // 9)
         ]
-        top = 50 + 26 * result.hemorrhage + 22 * len(warnings)
+        top = 50 + 26 * bool(result.lesions or result.doubtful) + 22 * len(warnings)
         picture = Image.new("RGB", (total_width, top + height + 56))
         draw, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
         draw.text((12, 10), result.finding, "white", ImageFont.load_default(26))
         left = 12.0
-        for label, name in LABEL_NAMES.items():
-            if volume := result.volume_ml[name]:
-                text = f"{name} {format_ml(volume)} mL"
-                draw.rectangle((left, 51, left + 12, 63), LABEL_COLORS[label])
-                draw.text((left + 18, 47), text, "white", font)
-                left += draw.textlength(text, font) + 34
+        legend = {
+            f"{name} {format_ml(result.volume_ml[name])} mL": LABEL_COLORS[label]
+            for label, name in LABEL_NAMES.items()
+            if result.volume_ml[name]
+        }
+        for text, color in (legend | ({"doubtful (dashed)": DOUBTFUL_COLOR} if result.doubtful else {})).items():
+            draw.rectangle((left, 51, left + 12, 63), color)
+            draw.text((left + 18, 47), text, "white", font)
+            left += draw.textlength(text, font) + 34
         for number, line in enumerate(warnings):
             draw.text((12, top - 22 * (len(warnings) - number)), line, "#ffd75e", font)
         for number, index in enumerate(indices):

@@ -31,7 +31,7 @@ def write_report(path: Path, result: Result, views: SliceViews) -> None:
         colors={name: f"rgb{LABEL_COLORS[label]}" for label, name in LABEL_NAMES.items()},
         slices=slices,
         key_slices=views.key_slices(),
-        lesion_slices=[views.index_at(lesion.center_lps_mm) for lesion in result.lesions],
+        slice_at=views.index_at,
         disclaimer=DISCLAIMER,
     )
     path.write_text(page, encoding="utf-8", errors="replace")

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+from tqdm import tqdm
 
 from brainbleed.findings.result import format_ml
 
@@ -18,13 +20,22 @@ def describe(result: Mapping[str, Any], folder: Path, is_earlier: bool = False) 
         lines += align(rows, text_columns=2)
     if len(lesions) > MAX_ROWS:
         lines.append(f"and {len(lesions) - MAX_ROWS} smaller")
+    if doubtful := result.get("doubtful"):
+        lines.append("Doubtful, and not counted:")
+        lines += align([_row(**item) for item in doubtful[:MAX_ROWS]], text_columns=2)
     if others := series.get("others"):
         lines.append(f"Series used: {series['description']!r}, the best of {len(others) + 1}")
     lines += [f"Warning: {warning}" for warning in result["warnings"]]
     lines.append(f"Files: {folder}")
     if (folder / "report.html").exists():
         lines += [f"Picture: {folder / 'key_image.png'}", f"Report: {folder / 'report.html'}"]
-    return "\n  ".join(lines).encode(errors="backslashreplace").decode()
+    return "\n  ".join(lines)
+
+
+def show(text: str, stream: TextIO) -> None:
+    """Prints above any progress bar. A character that the stream cannot take is escaped."""
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), stream)
 
 
 def _row(subtype: str, side: str, volume_ml: float, slices: list[int], confidence: float, **_: Any) -> list[str]:

@@ -3,13 +3,13 @@
 import numpy as np
 from highdicom.sc import SCImage
 from PIL import Image
-from pydicom.dataset import Dataset
 
 from brainbleed.findings.result import DISCLAIMER, Result
-from brainbleed.writers.dicom.source import new_series
+from brainbleed.writers.dicom.source import Origin
 
 
-def build_key_image(result: Result, source: Dataset, picture: Image.Image) -> SCImage:
+def build_key_image(result: Result, origin: Origin, picture: Image.Image) -> SCImage:
+    source = origin.sources[0]
     capture = SCImage.from_ref_dataset(
         source,
         pixel_array=np.asarray(picture),
@@ -17,7 +17,7 @@ def build_key_image(result: Result, source: Dataset, picture: Image.Image) -> SC
         bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "P"),
-        **new_series(2, f"brainbleed key image: {result.finding}"),
+        **origin.new_series(2, result.finding),
     )
     capture.ImageComments = " ".join([result.finding + ".", *result.warnings, DISCLAIMER])
     capture.copy_patient_and_study_information(source)

@@ -1,18 +1,16 @@
 """The TID 1500 measurement report."""
 
-from typing import Any
+from collections.abc import Sequence
 
-import highdicom
 from highdicom import seg, sr
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
 
 from brainbleed.findings.lesions import Lesion
-from brainbleed.findings.result import DISCLAIMER, Result
-from brainbleed.labels import LABEL_NAMES, LABEL_VALUES
-from brainbleed.writers.dicom.source import SUBTYPE_CODES, new_series
+from brainbleed.findings.result import DISCLAIMER, Result, format_ml
+from brainbleed.labels import LABEL_VALUES
+from brainbleed.writers.dicom.source import SUBTYPE_CODES, Origin, derived_uid
 
 MILLILITER = Code("mL", "UCUM", "milliliter")
 MILLIMETER = Code("mm", "UCUM", "millimeter")
@@ -23,72 +21,87 @@ THICKNESS = Code("THICKNESS", "99BRAINBLEED", "Greatest thickness")
 ABC2 = Code("ABC2", "99BRAINBLEED", "ABC/2 volume estimate")
 PERCENT = Code("%", "UCUM", "percent")
 CT_HEAD = Code("24725-4", "LN", "CT Head")
+# Under the usual title, OHIF looks for measurements with coordinates, and shows nothing if there are none.
+TITLE = Code("18748-4", "LN", "Diagnostic Imaging Report")
+CONTAINS = sr.RelationshipTypeValues.CONTAINS
 SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right, "bilateral": codes.SCT.Bilateral}
 
 
-def build_measurement_report(result: Result, sources: list[Dataset], segmentation: seg.Segmentation) -> Dataset:
-    """A volumetric group for each segment, also an empty one, then a group for each lesion."""
-    groups: list[Any] = [
-        *(_segment_group(result, sources[0], segmentation, number) for number in segmentation.segment_numbers),
-        *(_lesion_group(lesion, number) for number, lesion in enumerate(result.lesions, 1)),
-    ]
-    device = sr.DeviceObserverIdentifyingAttributes(generate_uid(entropy_srcs=[result.model["sha256"]]), "brainbleed")
-    content = sr.MeasurementReport(
+def build_measurement_report(result: Result, origin: Origin, segmentation: seg.Segmentation) -> Dataset:
+    """A volumetric group for each segment, which is what 3D Slicer reads. The lesions follow, outside the groups."""
+    groups = [_segment_group(result, origin, segmentation, number) for number in segmentation.segment_numbers]
+    device = sr.DeviceObserverIdentifyingAttributes(derived_uid(result.model["sha256"]), "brainbleed")
+    root = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=CT_HEAD,
         imaging_measurements=groups,
-        title=codes.DCM.ImagingMeasurementReport,
+        title=TITLE,
+    )[0]
+    remarks = [
+        sr.TextContentItem(codes.DCM.Comment, text, CONTAINS)
+        for text in (*result.warnings, *_doubts(result), DISCLAIMER)
+    ]
+    root.ContentSequence.append(
+        _container(QUALITATIVE_EVALUATIONS, [sr.TextContentItem(codes.DCM.Finding, result.finding, CONTAINS), *remarks])
     )
-    content[0].ContentSequence.append(_remarks(result))
+    if result.lesions:
+        root.ContentSequence.append(_container(codes.DCM.Findings, [_lesion(each) for each in result.lesions]))
     return sr.ComprehensiveSR(
-        evidence=[*sources, segmentation],
-        content=content[0],
+        evidence=[*origin.sources, segmentation],
+        content=root,
         is_complete=True,
-        **new_series(1, f"brainbleed report: {result.finding}"),
+        **origin.new_series(1, result.finding),
     )
 
 
 def _segment_group(
-    result: Result, source: Dataset, segmentation: seg.Segmentation, number: int
+    result: Result, origin: Origin, segmentation: seg.Segmentation, number: int
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     description = segmentation.get_segment_description(number)
+    name = str(description.tracking_id)
     return sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(description.tracking_uid, description.tracking_id),
+        tracking_identifier=sr.TrackingIdentifier(description.tracking_uid, name),
         referenced_segment=sr.ReferencedSegment(
             segmentation.SOPClassUID,
             segmentation.SOPInstanceUID,
             number,
-            source_series=sr.SourceSeriesForSegmentation(source.SeriesInstanceUID),
+            source_series=sr.SourceSeriesForSegmentation(origin.sources[0].SeriesInstanceUID),
         ),
-        finding_type=SUBTYPE_CODES[number],
-        measurements=[sr.Measurement(codes.SCT.Volume, result.volume_ml[LABEL_NAMES[number]], MILLILITER)],
+        finding_type=description.segmented_property_type,
+        measurements=[sr.Measurement(codes.SCT.Volume, result.volume_ml.get(name, 0), MILLILITER)],
     )
 
 
-def _lesion_group(lesion: Lesion, number: int) -> sr.MeasurementsAndQualitativeEvaluations:
-    measurements = [
-        sr.Measurement(codes.SCT.Volume, lesion.volume_ml, MILLILITER),
-        sr.Measurement(codes.DCM.MeanAttenuationCoefficient, lesion.mean_hu, HOUNSFIELD),
-        sr.Measurement(codes.SCT.LongAxis, lesion.longest_diameter_mm, MILLIMETER),
-        sr.Measurement(codes.DCM.CertaintyOfFinding, round(100 * lesion.confidence, 1), PERCENT),
+def _lesion(lesion: Lesion) -> sr.ContainerContentItem:
+    numbers = [
+        (codes.SCT.Volume, lesion.volume_ml, MILLILITER),
+        (codes.DCM.MeanAttenuationCoefficient, lesion.mean_hu, HOUNSFIELD),
+        (codes.SCT.LongAxis, lesion.longest_diameter_mm, MILLIMETER),
+        (codes.DCM.CertaintyOfFinding, round(100 * lesion.confidence, 1), PERCENT),
+        (THICKNESS, lesion.thickness_mm, MILLIMETER),
+        (ABC2, lesion.abc2_ml, MILLILITER),
     ]
-    if lesion.thickness_mm:
-        measurements.append(sr.Measurement(THICKNESS, lesion.thickness_mm, MILLIMETER))
-    if lesion.abc2_ml:
-        measurements.append(sr.Measurement(ABC2, lesion.abc2_ml, MILLILITER))
-    return sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(highdicom.UID(), f"lesion {number}"),
-        finding_type=SUBTYPE_CODES[LABEL_VALUES[lesion.subtype]],
-        finding_sites=[sr.FindingSite(codes.SCT.Brain, SIDES.get(lesion.side))],
-        measurements=measurements,
-    )
+    coded = [
+        (codes.DCM.Finding, SUBTYPE_CODES[LABEL_VALUES[lesion.subtype]]),
+        (codes.SCT.Laterality, SIDES.get(lesion.side)),
+    ]
+    items = [
+        *(sr.CodeContentItem(name, code, CONTAINS) for name, code in coded if code is not None),
+        *(sr.NumContentItem(name, value, unit, relationship_type=CONTAINS) for name, value, unit in numbers if value),
+    ]
+    return _container(codes.SCT.Lesion, items)
 
 
-def _remarks(result: Result) -> sr.ContainerContentItem:
-    contains = sr.RelationshipTypeValues.CONTAINS
-    remarks = sr.ContainerContentItem(QUALITATIVE_EVALUATIONS, is_content_continuous=False, relationship_type=contains)
-    comments = [sr.TextContentItem(codes.DCM.Comment, text, contains) for text in (*result.warnings, DISCLAIMER)]
-    remarks.ContentSequence = sr.ContentSequence(
-        [sr.TextContentItem(codes.DCM.Finding, result.finding, contains), *comments]
-    )
-    return remarks
+def _doubts(result: Result) -> list[str]:
+    return [
+        f"Doubtful, and not counted: {format_ml(mark.volume_ml)} mL that may be {mark.subtype} blood, "
+        f"side {mark.side}, on slices {mark.slices[0]} to {mark.slices[1]} from the feet, "
+        f"with a confidence of {mark.confidence:.2f}."
+        for mark in result.doubtful
+    ]
+
+
+def _container(name: Code, items: Sequence[sr.ContentItem]) -> sr.ContainerContentItem:
+    container = sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=CONTAINS)
+    container.ContentSequence = sr.ContentSequence(items)
+    return container

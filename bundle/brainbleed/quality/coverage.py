@@ -1,0 +1,56 @@
+"""Whether a scan holds a whole head of a possible size."""
+
+import numpy as np
+from scipy import ndimage
+
+from brainbleed.imaging.intensity import COMPANDED_AIR
+from brainbleed.imaging.skull import BODY_HU, IN_PLANE, SOFT_TISSUE_HU
+from brainbleed.quality.survey import Survey, UnsuitableScanError
+
+# The brain's cross-section, as a share of its widest, above which the scan ends within the brain.
+BASE_SHARE, TOP_SHARE = 0.16, 0.3
+BASE_SLABS = 4
+WIDTH_RANGE_MM = (60, 250)
+HEIGHT_TO_WIDTH_RANGE = (0.42, 1.25)
+
+
+def missing_ends(survey: Survey) -> list[str]:
+    """Which of ``base`` and ``top`` lie outside the scan."""
+    shares = survey.shares
+    # The mouth can pass for brain in the lowest slabs. The canal's narrow cross-section then shows just above them.
+    lowest = shares[: min(BASE_SLABS, int(shares.argmax()) + 1)]
+    base = min(shares[0], lowest[lowest > 0].min(initial=1))
+    return [end for end, is_cut in (("base", base > BASE_SHARE), ("top", shares[-1] > TOP_SHARE)) if is_cut]
+
+
+def is_side_cut_off(survey: Survey) -> bool:
+    """Where the field of view cuts the head, brain borders directly on nothing."""
+    broad, border = survey.shares > 0.6, ((0, 0), (2, 2), (2, 2))
+    image = np.pad(survey.image[broad], border, constant_values=COMPANDED_AIR)
+    patches, _ = ndimage.label(ndimage.binary_opening(image < BODY_HU - 5, np.ones((1, 2, 2))), IN_PLANE)
+    exposed = ndimage.binary_dilation(patches == patches[:, :1, :1], IN_PLANE, 2) & np.pad(survey.cavity[broad], border)
+    return bool(np.median(exposed.sum((1, 2))) * survey.pixel_mm > 50)
+
+
+def check_size(survey: Survey, is_whole: bool) -> None:
+    """Refuses a head that only a wrong voxel size can explain. Part of a head may be as small as it likes."""
+    width = float(np.ptp(np.argwhere(survey.cavity[survey.areas.argmax()]), axis=0).max() * survey.pixel_mm)
+    height = 1.5 * float(survey.shares @ survey.grid.slab_mm)  # That of an ellipsoid with the same volume.
+    (narrowest, widest), (flattest, tallest) = WIDTH_RANGE_MM, HEIGHT_TO_WIDTH_RANGE
+    is_small = width < narrowest or height < flattest * width
+    if width > widest or (is_whole and (is_small or height > tallest * width)):
+        raise UnsuitableScanError(
+            f"its header makes the brain {width:.0f} mm long and {height:.0f} mm high, and no head has that size; "
+            "its pixel size or slice spacing is wrong"
+        )
+
+
+def is_empty_skull(survey: Survey) -> bool:
+    """Whether a closed ring of bone, with no body around it, holds a head's worth of air in any slab."""
+    air = survey.image < BODY_HU
+    bone = ndimage.maximum_filter(survey.image > SOFT_TISSUE_HU[1] - 40, (1, 3, 3))
+    hollows = [
+        np.count_nonzero(ndimage.binary_fill_holes(ring) & empty) * (np.count_nonzero(~ring & ~empty) < 2 * ring.sum())
+        for ring, empty in zip(bone, air, strict=True)
+    ]
+    return bool(max(hollows) * survey.pixel_mm**2 > 8000)
