@@ -11,7 +11,7 @@ from brainbleed.quality.survey import Survey, UnsuitableScanError
 BASE_SHARE, TOP_SHARE = 0.16, 0.3
 BASE_SLABS = 4
 WIDTH_RANGE_MM = (60, 250)
-HEIGHT_TO_WIDTH_RANGE = (0.42, 1.25)
+MIN_HEIGHT_TO_WIDTH, MAX_HEIGHT_MM = 0.42, 210
 
 
 def missing_ends(survey: Survey) -> list[str]:
@@ -34,11 +34,11 @@ def is_side_cut_off(survey: Survey) -> bool:
 
 def check_size(survey: Survey, is_whole: bool) -> None:
     """Refuses a head that only a wrong voxel size can explain. Part of a head may be as small as it likes."""
-    width = float(np.ptp(np.argwhere(survey.cavity[survey.areas.argmax()]), axis=0).max() * survey.pixel_mm)
+    width = float(np.ptp(np.argwhere(survey.cavity[survey.shares > 0.6].any(0)), axis=0).max() * survey.pixel_mm)
     height = 1.5 * float(survey.shares @ survey.grid.slab_mm)  # That of an ellipsoid with the same volume.
-    (narrowest, widest), (flattest, tallest) = WIDTH_RANGE_MM, HEIGHT_TO_WIDTH_RANGE
-    is_small = width < narrowest or height < flattest * width
-    if width > widest or (is_whole and (is_small or height > tallest * width)):
+    narrowest, widest = WIDTH_RANGE_MM
+    is_small = width < narrowest or height < MIN_HEIGHT_TO_WIDTH * width
+    if width > widest or (is_whole and (is_small or height > MAX_HEIGHT_MM)):
         raise UnsuitableScanError(
             f"its header makes the brain {width:.0f} mm long and {height:.0f} mm high, and no head has that size; "
             "its pixel size or slice spacing is wrong"
