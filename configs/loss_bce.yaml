@@ -1,2 +1,2 @@
 # Binary cross-entropy on blood. An overlay on train.json, also after paper_scg_gcn.yaml.
-loss#blood_loss: {_target_: torch.nn.BCEWithLogitsLoss}
+loss: {_target_: torch.nn.BCEWithLogitsLoss}

@@ -1,2 +1,2 @@
 # Dice loss on blood. An overlay on train.json, also after paper_scg_gcn.yaml.
-loss#blood_loss: {_target_: DiceLoss, sigmoid: true, batch: true}
+loss: {_target_: DiceLoss, sigmoid: true, batch: true}

@@ -1,2 +1,2 @@
 # Dice loss plus binary cross-entropy on blood. An overlay on train.json, also after paper_scg_gcn.yaml.
-loss#blood_loss: {_target_: DiceCELoss, sigmoid: true, batch: true}
+loss: {_target_: DiceCELoss, sigmoid: true, batch: true}

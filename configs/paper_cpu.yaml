@@ -8,12 +8,5 @@ architecture#stem_stride: 2
 architecture#foreground_bias: -4.0
 # So few steps need a faster optimizer than Adam at 0.0001.
 learning_rate: 0.008
-optimizer: {_target_: brainbleed.training.Muon, params: "$@network.parameters()", lr: "@learning_rate", weight_decay: 0.05}
-lr_scheduler:
-  _target_: torch.optim.lr_scheduler.OneCycleLR
-  optimizer: "@optimizer"
-  max_lr: "@learning_rate"
-  total_steps: "$@epochs * @steps_per_epoch + 1"
-  pct_start: 0.03
-  anneal_strategy: linear
-  cycle_momentum: false
+optimizer: "%muon"
+lr_scheduler: "%rise_and_fall"

@@ -17,4 +17,4 @@ architecture:
   squeeze_excitation: true
   residual: true
   spatial_attention: true
-loss: {_target_: brainbleed.losses.MultiTaskLoss, balance: 1.0, gamma: 2.0}
+task_loss: {_target_: brainbleed.losses.MultiTaskLoss, balance: 1.0, gamma: 2.0}

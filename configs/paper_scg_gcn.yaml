@@ -10,6 +10,6 @@ architecture:
   channels: [64, 128, 256, 512]
   graph_layer: gcn  # Or sage, gat, or null for no graph.
   dropout: 0.6
-loss#blood_loss: {_target_: DiceCELoss, sigmoid: true, batch: true}  # A loss_*.yaml changes it.
+loss: {_target_: DiceCELoss, sigmoid: true, batch: true}  # A loss_*.yaml changes it.
 scg_loss#coarse_weight: 1.0
 scg_loss#graph_weight: 0.002

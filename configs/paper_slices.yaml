@@ -23,7 +23,7 @@ lr_scheduler: {_target_: torch.optim.lr_scheduler.ConstantLR, optimizer: "@optim
 
 slices:
   _target_: brainbleed.papers.load_slices
-  cases: {_target_: brainbleed.training.load_cases, dataset_dir: "@dataset_dir", split: all, fold: -1}
+  cases: {_target_: brainbleed.prepare.datalist.load_cases, dataset_dir: "@dataset_dir", split: all, fold: -1}
   cache_dir: "@cache_dir"
   size: "@paper_size"
   field_of_view_mm: "@field_of_view_mm"
@@ -32,12 +32,8 @@ slices:
 slice_preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: Resized, keys: [image, blood, subtype_plane], spatial_size: ["@image_size", "@image_size"], mode: area}
-    - _target_: brainbleed.transforms.CLAHEd
-      _disabled_: "$not @model_input['clahe']"
-      keys: image
-      tile_size: "$@model_input['clahe'] and @model_input['clahe']['tile_size']"
-      clip_limit: "$@model_input['clahe'] and @model_input['clahe']['clip_limit']"
+    - {_target_: Resized, keys: [image, label, subtype], spatial_size: ["@image_size", "@image_size"], mode: area}
+    - "$@pipeline['equalization']"
 split:
   _target_: brainbleed.papers.split_slices
   slices: "$list(map(@slice_preprocessing, @slices))"
@@ -49,9 +45,9 @@ balanced:
   _target_: brainbleed.papers.smote
   _disabled_: "$not @smote"
   data: "$@split['training']"
-  keys: [image, blood]
+  keys: [image, label]
+  class_key: class
   seed: "@seed"
-make_label: {_target_: ConcatItemsd, keys: [blood, subtype_plane], name: label}
 
 train#preprocessing:
   _target_: Compose
@@ -59,16 +55,15 @@ train#preprocessing:
     - {_target_: RandAdjustContrastd, _disabled_: "$not @gamma_correction", keys: image, prob: "$2 / 3", gamma: [0.7, 1.4]}
     - _target_: RandCropByPosNegLabeld
       _disabled_: "$not @crop_size"
-      keys: [image, blood, subtype_plane]
-      label_key: blood
+      keys: [image, label, subtype]
+      label_key: label
       image_key: image
       spatial_size: ["@crop_size", "@crop_size"]
       pos: 3
       neg: 2
-    - {_target_: RandFlipd, _disabled_: "$not @flip_and_warp", keys: [image, blood], prob: 0.5, spatial_axis: 1}
-    - {_target_: RandAffined, _disabled_: "$not @flip_and_warp", keys: [image, blood], prob: 0.7, rotate_range: 0.35, scale_range: [0.2, 0.2]}
-    - "@make_label"
-    - {_target_: SelectItemsd, keys: [image, label, case, slice]}
+    - {_target_: RandFlipd, _disabled_: "$not @flip_and_warp", keys: [image, label], prob: 0.5, spatial_axis: 1}
+    - {_target_: RandAffined, _disabled_: "$not @flip_and_warp", keys: [image, label], prob: 0.7, rotate_range: 0.35, scale_range: [0.2, 0.2]}
+    - {_target_: SelectItemsd, keys: [image, label, subtype, case, slice]}
 train#dataset: {_target_: Dataset, data: "$@balanced or @split['training']", transform: "@train#preprocessing"}
 train#dataloader:
   _target_: DataLoader
@@ -78,25 +73,24 @@ train#dataloader:
   num_workers: "@num_workers"
 train#scores: {_target_: brainbleed.papers.SliceScores}
 train#trainer#key_train_metric: {train_dice: "$@train#scores['dice']"}
-train#handlers#1#_disabled_: true  # No mining of mistakes.
-train#handlers#4#resumable: {optimizer: "@optimizer", lr_scheduler: "@lr_scheduler"}
-train#handlers#4#cache_files: []
-+train#handlers#4#settings: ["@smote", "@gamma_correction", "@flip_and_warp", "$[(each['case'], each['slice']) for each in @split['training']]"]
+train#record#training: "$list({each['case']: each['files'] for each in @split['training']}.values())"
+train#record#validation: "$list({each['case']: each['files'] for each in @split['test']}.values())"
+train#record#is_split_by_patient: "$@split_by == 'patient'"
+train#record#settings#slices: "$[(each['class'], each['slice']) for each in @split['training']]"
+train#record#settings#smote: "@smote"
 
 validate#dataset:
   _target_: Dataset
   data: "$@split['test']"
-  transform:
-    _target_: Compose
-    transforms: ["@make_label", {_target_: SelectItemsd, keys: [image, label, truth, subtype, case, slice]}]
+  transform: {_target_: SelectItemsd, keys: [image, label, truth, class, case, slice]}
 validate#dataloader: {_target_: DataLoader, dataset: "@validate#dataset", batch_size: "@batch_size"}
 validate#inferer: "@train#inferer"
 validate#postprocessing: null
 validate#scores: {_target_: brainbleed.papers.SliceScores, classes: "$bool(@subtypes)"}
 validate#key_metric: {val_dice: "$@validate#scores['dice']"}
 validate#additional_metrics: {val_mean_dice: "$@validate#scores['mean_dice']"}
-validate#evaluator#prepare_batch: {_target_: monai.engines.default_prepare_batch, _mode_: callable}
+validate#evaluator#decollate: false
 +validate#handlers:
-  - {_target_: brainbleed.training.ScoreWriter, scores: "@validate#scores", output_dir: "@output_dir", table: slices.csv, echo: false}
+  - {_target_: brainbleed.evaluation.ScoreWriter, scores: "@validate#scores", output_dir: "@output_dir", table: slices.csv, echo: false}
 
-initialize: ["$monai.utils.set_determinism(@seed)", "$monai.data.set_track_meta(False)"]
+initialize: ["$monai.utils.set_determinism(@seed)"]

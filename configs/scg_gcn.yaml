@@ -1,5 +1,5 @@
 # The shipped SCG-GCN. An overlay on train.json.
-model_name: scg-gcn
+model_name: scg-gcn-custom
 epochs: 28
 architecture:
   class: brainbleed.networks.SCGGCN

@@ -5,14 +5,15 @@
 It writes table.md. Options that it does not know go to training, unless a variant sets them.
 """
 
-import argparse
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from bundle_runs import markdown_table
-from cross_validate import Rows, claim, figures, folds_of, score_with_others_thresholds, sweep_fold, train_fold
-
-from brainbleed.training.scores import summarize
+from brainbleed.evaluation.cross_validation import cross_validate, score_with_others_thresholds
+from brainbleed.evaluation.figures import Rows, figures
+from brainbleed.evaluation.scores import summarize
+from brainbleed.training.launch import parse_script_arguments, run_script, script_parser
+from brainbleed.writers.tables import markdown_table
 
 DEFAULT = "default"
 OTHER_FIGURES = ("auc", "sensitivity", "specificity", "volume_icc", "main_subtype_accuracy")
@@ -20,60 +21,55 @@ OTHER_FIGURES = ("auc", "sensitivity", "specificity", "volume_icc", "main_subtyp
 
 @dataclass
 class Variant:
-    """One with neither ``options`` nor ``overlays`` uses the default's weights."""
+    """One with neither ``settings`` nor ``overlays`` uses the default's weights.
 
-    options: str = ""
+    ``speed`` is how many steps it takes on one CPU core in the time of one of the default network's.
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
     overlays: list[str] = field(default_factory=list)
     mirror: bool = True
     thresholds: dict[str, float] = field(default_factory=dict)
+    speed: float = 1.0
 
 
 VARIANTS = {
     DEFAULT: Variant(),
-    "no-synthetic-bleeds": Variant("--train#synthetic_bleeds#prob 0 --train#blood_contrast#prob 0"),
-    # `dict` passes the sample on. A transform that is `_disabled_` would stay in the Compose as None.
-    "no-scanner-variation": Variant("--train#scanner_variation $dict"),
-    "no-landmarks": Variant("--model_input#landmarks [] --architecture#in_channels 5"),
-    "no-local-excitation": Variant("--architecture#excitation_window 0"),
-    "no-settling": Variant("--settling_share 0"),
+    "no-synthetic-bleeds": Variant({"train#synthetic_bleeds#prob": 0, "train#blood_contrast#prob": 0}),
+    "no-scanner-variation": Variant({"train#scanner_variation#_disabled_": True}),
+    "no-landmarks": Variant({"model_input#landmarks": [], "architecture#in_channels": 5}),
+    "no-local-excitation": Variant({"architecture#excitation_window": 0}),
+    "no-settling": Variant({"settling_share": 0}),
     "no-mirroring": Variant(mirror=False),
-    "no-clear-threshold": Variant(thresholds={"clear": 0}),
-    "no-lesion-confidence": Variant(thresholds={"confidence": 0.5, "clear": 0}),
-    # As many steps as take one CPU core about as long as 100 of the default network's.
-    "unet": Variant("--steps_per_epoch 52", ["unet.yaml"]),
-    "dynunet": Variant("--steps_per_epoch 82", ["dynunet.yaml"]),
+    "no-lesion-confidence": Variant(thresholds={"confidence": 0.5}),
+    "unet": Variant(overlays=["unet.yaml"], speed=0.52),
+    "dynunet": Variant(overlays=["dynunet.yaml"], speed=0.82),
 }
 
 
-def cross_validate(name: str, dataset: Path, output: Path, options: list[str]) -> Rows:
-    variant, sweeps = VARIANTS[name], []
-    for fold in folds_of(dataset):
-        folder = output / (name if variant.options or variant.overlays else DEFAULT) / f"fold{fold}"
-        train_fold(dataset, fold, folder, output / "cache", variant.overlays, *options, *variant.options.split())
-        sweeps.append(sweep_fold(dataset, fold, folder, variant.mirror))
+def score(name: str, dataset: Path, output: Path, settings: dict[str, Any]) -> Rows:
+    variant = VARIANTS[name]
+    folder = output / (name if variant.settings or variant.overlays else DEFAULT)
+    steps = max(round(variant.speed * settings["steps_per_epoch"]), 1)
+    settings = {"cache_dir": output / "cache", **settings, **variant.settings, "steps_per_epoch": steps}
+    sweeps = cross_validate(dataset, folder, variant.overlays, settings, variant.mirror)
     return score_with_others_thresholds(sweeps, **variant.thresholds)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
-    )
-    parser.add_argument("dataset_dir", type=Path)
-    parser.add_argument("output_dir", type=Path)
+    parser = script_parser(__doc__)
     parser.add_argument("--rows", nargs="+", choices=VARIANTS, default=VARIANTS, metavar="NAME", help="%(choices)s")
-    parser.add_argument("--epochs", default="4", metavar="N", help="default: %(default)s")
-    arguments, options = parser.parse_known_args()
-    dataset, output = arguments.dataset_dir.resolve(), arguments.output_dir.resolve()
-    options = ["--epochs", arguments.epochs, *options]
-    claim(output, dataset, *options)
+    arguments, settings = parse_script_arguments(parser)
     lines = [["variant", "mean_dice", *OTHER_FIGURES]]
     for name in arguments.rows:
-        rows = cross_validate(name, dataset, output, options)
+        rows = score(
+            name, arguments.dataset_dir, arguments.output_dir, {"epochs": 4, "steps_per_epoch": 100} | settings
+        )
         summary = summarize(rows)
         lines.append([name, *figures(rows, ["mean_dice"]).values(), *(f"{summary[key]:.2f}" for key in OTHER_FIGURES)])
-    (output / "table.md").write_text(table := markdown_table(lines), encoding="utf-8")
+    (arguments.output_dir / "table.md").write_text(table := markdown_table(lines), encoding="utf-8")
     print(table)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

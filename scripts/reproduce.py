@@ -6,21 +6,21 @@ With a GPU it runs the paper's full settings, and otherwise reduced ones. Option
 Each row is scored with its last weights, never with the best on the test slices.
 """
 
-import argparse
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from bundle_runs import drawing, markdown_table, run_bundle
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from brainbleed.training.run_folder import LAST, is_finished
+from brainbleed.training.launch import Run, parse_script_arguments, run_script, script_parser
+from brainbleed.training.record import LAST, is_finished
 from brainbleed.weights import load_model
+from brainbleed.writers.plots import can_draw, drawing
+from brainbleed.writers.tables import markdown_table
 
 HEADLINE, BY_PATIENT = "headline", "by-patient"
-NONE = "$None"  # MONAI drops a plain None from the command line.
 
 
 @dataclass
@@ -44,7 +44,7 @@ PAPERS = {
         {
             **{loss: Row(overlays=[f"loss_{loss}.yaml"]) for loss in ("dice_bce", "dice", "bce", "focal_tversky")},
             **{layer: Row({"architecture#graph_layer": layer}) for layer in ("sage", "gat")},
-            "no-graph": Row({"architecture#graph_layer": NONE}),
+            "no-graph": Row({"architecture#graph_layer": None}),
             BY_PATIENT: Row({"split_by": "patient"}),
         },
         ["dice", "mean_dice", "focal_tversky_loss"],
@@ -55,7 +55,7 @@ PAPERS = {
         "paper_csr_sam.yaml",
         {
             "all-parts": Row(),
-            "no-clahe-gamma-smote": Row({"model_input#clahe": NONE, "gamma_correction": False, "smote": False}),
+            "no-clahe-gamma-smote": Row({"model_input#clahe": None, "gamma_correction": False, "smote": False}),
             **{
                 f"no-{part}": Row({f"architecture#{part}": False})
                 for part in ("squeeze_excitation", "residual", "spatial_attention")
@@ -69,18 +69,18 @@ PAPERS = {
 }
 
 
-def train(paper: Paper, name: str, is_reduced: bool, dataset: Path, output: Path, options: list[str]) -> None:
+def train(paper: Paper, name: str, is_reduced: bool, dataset: Path, output: Path, settings: dict[str, Any]) -> None:
     row, folder = paper.rows.get(name, Row()), output / name
     configs, overrides = ["train.json", "paper_slices.yaml", paper.config, *row.overlays], dict(row.overrides)
     if is_reduced:
         configs.append("paper_cpu.yaml")
         overrides |= paper.reductions | (paper.reduced_headline if name == HEADLINE else {})
-    if not is_finished(folder):
-        print(f"Training {name}", flush=True)
-        run_bundle(configs, *options, dataset_dir=dataset, output_dir=folder, cache_dir=output / "cache", **overrides)
+    print(f"Row {name}", flush=True)
+    folders = {"dataset_dir": dataset, "output_dir": folder, "cache_dir": output / "cache"}
+    Run(configs, **overrides | folders | settings).finish_training()
     if name == BY_PATIENT and not (folder / "whole-scans" / "metrics.json").exists():
         scored = {"dataset_dir": dataset, "split": "validation", "output_dir": folder / "whole-scans"}
-        run_bundle(["evaluate.json"], model=folder / LAST, **scored)
+        Run(["evaluate.json"], model=folder / LAST, **scored).run()
 
 
 def table(paper: Paper, folders: list[Path]) -> str:
@@ -109,28 +109,24 @@ def plot_curves(folders: list[Path], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
-    )
-    parser.add_argument("paper", choices=PAPERS)
-    parser.add_argument("dataset_dir", type=Path)
-    parser.add_argument("output_dir", type=Path)
+    parser = script_parser(__doc__, paper=PAPERS)
     parser.add_argument("--rows", nargs="+", metavar="NAME", help="train only these")
     parser.add_argument("--settings", choices=["full", "reduced"], help="in place of what suits this computer")
-    arguments, options = parser.parse_known_args()
-    paper, output = PAPERS[arguments.paper], arguments.output_dir.resolve()
+    arguments, settings = parse_script_arguments(parser)
+    paper, output = PAPERS[arguments.paper], arguments.output_dir
     is_reduced = arguments.settings == "reduced" if arguments.settings else not torch.cuda.is_available()
     # At full settings the first row is the headline. Reduced, it runs once more for longer.
     names = [HEADLINE] * is_reduced + list(paper.rows)
     if unknown := set(arguments.rows or ()) - set(names):
         parser.error(f"no row {', '.join(unknown)}; choose from {', '.join(names)}")
     for name in arguments.rows or names:
-        train(paper, name, is_reduced, arguments.dataset_dir.resolve(), output, options)
+        train(paper, name, is_reduced, arguments.dataset_dir, output, settings)
     finished = [output / name for name in names if is_finished(output / name)]
     (output / "table.md").write_text(text := table(paper, finished))
     print(f"{text}Written to {output}")
-    plot_curves(finished, output / "curves.png")
+    if can_draw(plot := output / "curves.png"):
+        plot_curves(finished, plot)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

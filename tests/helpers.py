@@ -21,10 +21,10 @@ from scipy.ndimage import maximum_filter
 from brainbleed import InputError
 from brainbleed.errors import unwrapped
 from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import INTRAPARENCHYMAL
 from brainbleed.quality.checks import assess
-from brainbleed.readers.volume_file import nifti_header
 from brainbleed.simulation.phantom import CLOT_CENTER, axial_grid, make_phantom
 from brainbleed.writers.nifti import save_nifti
 

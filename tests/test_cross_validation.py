@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
+from brainbleed.evaluation.scores import Truth
+from brainbleed.evaluation.thresholds import CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
 from brainbleed.inference.segmenter import load_segmenter
+from brainbleed.prepare.datalist import load_cases
 from brainbleed.prepare.dataset import prepare
-from brainbleed.training import load_cases
-from brainbleed.training.scores import Truth
-from brainbleed.training.thresholds import CONFIDENCES, OUTLINES, choose_thresholds, rows_at, sweep
 from brainbleed.transforms import LoadScand
 from brainbleed.transforms.lesions import calibrate
 from brainbleed.weights import load_model

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from brainbleed.imaging.scan import Scan
+from brainbleed.results.case_record import MANIFEST
 from brainbleed.writers import case_files
-from brainbleed.writers.case_record import MANIFEST
 from dicom_files import write_series
 from helpers import read_result, small_phantom, summary, write_nifti
 

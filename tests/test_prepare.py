@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from brainbleed import InputError
 from brainbleed.prepare import ct_ich
-from brainbleed.training import load_cases
+from brainbleed.prepare.datalist import load_cases
 from helpers import small_phantom, write_nifti, write_pairs
 
 SCAN, LABEL = small_phantom()

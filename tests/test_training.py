@@ -13,9 +13,9 @@ from monai.bundle import ConfigParser
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import brainbleed
+from brainbleed.evaluation.scores import summarize
 from brainbleed.networks import build_network
 from brainbleed.prepare.dataset import prepare
-from brainbleed.training.scores import summarize
 from brainbleed.weights import load_model
 from dicom_files import write_series
 from helpers import (

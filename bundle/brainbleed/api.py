@@ -10,8 +10,8 @@ from brainbleed.findings.result import Result
 from brainbleed.inference.cohort import CohortEvaluator
 from brainbleed.inference.segmenter import Segmenter, load_segmenter
 from brainbleed.readers import find_study
+from brainbleed.results.output_folder import OutputFolder
 from brainbleed.writers.case_files import chosen_extras
-from brainbleed.writers.output_folder import OutputFolder
 
 
 def segment(

@@ -120,7 +120,8 @@ def _label(arguments: argparse.Namespace) -> None:
 
 def _phantom(arguments: argparse.Namespace) -> None:
     from brainbleed.files import atomic
-    from brainbleed.readers.volume_file import NIFTI_SUFFIXES, nifti_header
+    from brainbleed.imaging.nifti_header import nifti_header
+    from brainbleed.readers.volume_file import NIFTI_SUFFIXES
     from brainbleed.simulation.phantom import make_phantom
     from brainbleed.writers.nifti import save_nifti
 

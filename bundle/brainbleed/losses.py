@@ -1,6 +1,6 @@
 """Training losses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -9,36 +9,62 @@ from torch import nn
 from torch.nn import functional as F
 
 from brainbleed.labels import UNSPECIFIED
-from brainbleed.networks.graph import graph_losses
+from brainbleed.networks.graph import SelfConstructingGraph, graph_losses
 
 SMALL_BLEED_PIXELS = 100
 
 
+class BloodLoss(nn.Module):
+    """Cross-entropy and Dice of a logit against the share of each pixel that is blood."""
+
+    def __init__(self, bce_weight: float = 3.0, dice_weight: float = 1.0) -> None:
+        super().__init__()
+        self.bce_weight, self.dice_weight = bce_weight, dice_weight
+        self.dice = DiceLoss(batch=True, squared_pred=True, smooth_nr=0.1, smooth_dr=0.1)
+
+    def forward(self, logit: torch.Tensor, blood: torch.Tensor) -> torch.Tensor:
+        # In the batch's Dice, a crop counts by the root of its blood, so that small bleeds are worth finding.
+        scale = (blood.sum((1, 2, 3), keepdim=True) + SMALL_BLEED_PIXELS) ** -0.25
+        dice = self.dice(logit.sigmoid() * scale, blood * scale)
+        return self.bce_weight * F.binary_cross_entropy_with_logits(logit, blood) + self.dice_weight * dice
+
+
 class BloodSubtypeLoss(nn.Module):
-    """Cross-entropy and Dice on "blood or not", plus cross-entropy on the subtype where it is known.
+    """``blood_loss`` on "blood or not", plus cross-entropy on the subtype where it is known.
 
     The prediction has a logit for blood and then one for each subtype, or none. The target has two channels: the
     share of the pixel that is blood, and its label. Blood of unspecified subtype trains only the first logit.
-    ``subtype_balance`` weights each subtype's pixels. ``blood_loss``, a loss on logits, takes the place of the
-    first two terms.
+    ``subtype_balance`` weights each subtype's pixels.
+
+    ``blood_loss`` is any loss on logits. One that takes a softmax gets two classes, background and blood.
     """
 
     def __init__(
         self,
-        bce_weight: float = 3.0,
-        dice_weight: float = 1.0,
+        blood_loss: nn.Module | None = None,
         subtype_weight: float = 0.2,
         subtype_balance: Sequence[float] = (1, 1, 1, 1, 1),
-        blood_loss: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.subtype_balance, self.blood_loss = subtype_balance, blood_loss
-        self.bce_weight, self.dice_weight, self.subtype_weight = bce_weight, dice_weight, subtype_weight
-        self.dice = DiceLoss(batch=True, squared_pred=True, smooth_nr=0.1, smooth_dr=0.1)
+        self.blood_loss, self.subtype_weight, self.subtype_balance = (
+            blood_loss or BloodLoss(),
+            subtype_weight,
+            subtype_balance,
+        )
+        self._takes_softmax, self._takes_indices = (
+            any(getattr(part, name, False) is True for part in self.blood_loss.modules() for name in names)
+            for names in (("softmax", "use_softmax"), ("to_onehot_y",))
+        )
+
+    def _on_blood(self, logit: torch.Tensor, blood: torch.Tensor) -> torch.Tensor:
+        if not self._takes_softmax:
+            return self.blood_loss(logit, blood)
+        target = blood.round() if self._takes_indices else torch.cat([1 - blood, blood], dim=1)
+        return self.blood_loss(torch.cat([torch.zeros_like(logit), logit], dim=1), target)
 
     def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
         blood, label = target[:, :1], target[:, 1].long()
-        loss = (self.blood_loss or self._bce_and_dice)(prediction[:, :1].float().contiguous(), blood)
+        loss = self._on_blood(prediction[:, :1].float().contiguous(), blood)
         if prediction.shape[1] > 1 and (known := (blood[:, 0] > 0.5) & (label > 0) & (label != UNSPECIFIED)).any():
             # Each crop counts by the root of its blood, or large clots would drown the thin subtypes.
             weights = known.sum((1, 2), keepdim=True).rsqrt().expand_as(known)[known]
@@ -48,12 +74,6 @@ class BloodSubtypeLoss(nn.Module):
             )
             loss = loss + self.subtype_weight * (errors * weights).sum() / weights.sum()
         return loss
-
-    def _bce_and_dice(self, logit: torch.Tensor, blood: torch.Tensor) -> torch.Tensor:
-        # In the batch's Dice, a crop counts by the root of its blood, so that small bleeds are worth finding.
-        scale = (blood.sum((1, 2, 3), keepdim=True) + SMALL_BLEED_PIXELS) ** -0.25
-        dice = self.dice(logit.sigmoid() * scale, blood * scale)
-        return self.bce_weight * F.binary_cross_entropy_with_logits(logit, blood) + self.dice_weight * dice
 
 
 class FocalTverskyLoss(TverskyLoss):
@@ -98,7 +118,7 @@ class MultiTaskLoss(nn.Module):
 class SCGLoss(nn.Module):
     """SCG-GCN's whole loss: ``loss`` on the output and on the CNN module's coarse map, plus the graph's two losses.
 
-    ``parts`` holds the last values, for the logs.
+    A network that has no coarse map or no graph is spared those terms. ``parts`` holds their last values, for the logs.
     """
 
     def __init__(
@@ -106,14 +126,20 @@ class SCGLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.loss, self.coarse_weight, self.graph_weight = loss, coarse_weight, graph_weight
-        self._graph_losses = partial(graph_losses, network)
+        modules = list(network.modules())
+        self._has_coarse_map = any(getattr(module, "has_coarse_map", False) for module in modules)
+        has_graph = any(isinstance(module, SelfConstructingGraph) for module in modules)
+        self._graph_losses: Callable[[], dict[str, torch.Tensor]] = (
+            partial(graph_losses, network) if has_graph else dict
+        )
         self.parts: dict[str, torch.Tensor] = {}
 
     def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-        coarse, graph = self.loss(prediction[:, -1:], target), self._graph_losses()
-        self.parts = {name: value.detach() for name, value in {"coarse_loss": coarse, **graph}.items()}
-        return (
-            self.loss(prediction[:, :-1], target)
-            + self.coarse_weight * coarse
-            + self.graph_weight * sum(graph.values())
-        )
+        terms = self._graph_losses()
+        total = self.graph_weight * sum(terms.values())
+        if self._has_coarse_map:
+            prediction, terms["coarse_loss"] = prediction[:, :-1], self.loss(prediction[:, -1:], target)
+            total = total + self.coarse_weight * terms["coarse_loss"]
+        total = total + self.loss(prediction, target)
+        self.parts = getattr(self.loss, "parts", {}) | {name: value.detach() for name, value in terms.items()}
+        return total  # type: ignore[return-value]

@@ -9,9 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from bundle_runs import bundle_arguments
-
-from benchmarks.timing import REPEATS, SCRATCH, measure, report
+from benchmarks.timing import REPEATS, SCRATCH, bundle_arguments, measure, report
 
 SEGMENT = ("-m", "brainbleed", "segment", "-o", SCRATCH)
 BATCH = 7
@@ -33,7 +31,7 @@ import sys
 from pathlib import Path
 from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.simulation.phantom import axial_grid, make_phantom
-from brainbleed.readers.volume_file import nifti_header
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.writers.nifti import save_nifti
 import numpy as np
 

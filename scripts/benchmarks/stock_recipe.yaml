@@ -1,18 +1,19 @@
 # What training is timed against: the same network, loss, batch and crops, in float32 and the default memory layout,
 # with AdamW, a CacheDataset and MONAI's own random transforms. An overlay on train.json.
-network: "$@network_def.to(@device, memory_format=torch.contiguous_format)"
++imports: ["$from brainbleed.transforms.sample import head_of"]
+local_network: "$@network_def.to(@device, memory_format=torch.contiguous_format)"
 optimizer: {_target_: torch.optim.AdamW, params: "$@network.parameters()", lr: "@learning_rate"}
 train#inferer: {_target_: SimpleInferer}
 train#trainer#amp: false
-train#handlers: [{_target_: brainbleed.training.Progress, log_dir: "@output_dir"}]
+train#handlers: ["%train#progress"]
 train#preprocessing:
   _target_: Compose
   transforms:
-    - "@validate#preprocessing"
+    - "$@pipeline['preprocessing']"
     - _target_: Lambda
       func: >-
-        $lambda data: {'image': data['image'],
-        'label': torch.tensor(data['model_grid'].labels_from_scan(data['label']))[None].float()}
+        $lambda data: {'image': data['image'].as_tensor(),
+        'label': torch.tensor(head_of(data['image']).grid.labels_from_scan(data['label'][0].numpy().T))[None].float()}
     - {_target_: FgBgToIndicesd, keys: label}
     - _target_: RandCropByPosNegLabeld
       keys: [image, label]
@@ -28,10 +29,11 @@ train#preprocessing:
     - {_target_: RandGaussianNoised, keys: image, prob: 0.4}
     - {_target_: RandScaleIntensityd, keys: image, factors: 0.15, prob: 1}
     - {_target_: RandShiftIntensityd, keys: image, offsets: 0.06, prob: 1}
-    - {_target_: Lambdad, keys: label, func: "$lambda label: torch.cat([label.clip(0, 1), label])"}
+    - {_target_: CopyItemsd, keys: label, names: subtype}
+    - {_target_: ThresholdIntensityd, keys: label, threshold: 1, above: false, cval: 1}
 train#dataset:
   _target_: CacheDataset
-  data: {_target_: brainbleed.training.load_cases, dataset_dir: "@dataset_dir", split: training, fold: "@fold"}
+  data: "@train#cases"
   transform: "$@train#preprocessing.flatten()"
   copy_cache: false
   num_workers: 2

@@ -9,6 +9,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from brainbleed import bundle_root
+
 REPEATS = 3
 SCRATCH = "{scratch}"  # As an argument, it stands for a folder that is new in each run.
 
@@ -60,3 +62,10 @@ def _run(command: list[str], environment: Mapping[str, str], expected_status: in
 
 def report(name: str, seconds: float, gigabytes: float | None = None, comparison: str = "") -> None:
     print(f"| {name} | {seconds:.2f} | {f'{gigabytes:.2f}' if gigabytes else ''} | {comparison} |", flush=True)
+
+
+def bundle_arguments(configs: list[str], **overrides: object) -> list[str]:
+    """Python's arguments to run some of the bundle's configs, merged."""
+    files = [str(bundle_root() / "configs" / name) for name in configs]
+    named = [text for name, value in overrides.items() for text in (f"--{name}", value)]
+    return ["-m", "monai.bundle", "run", "--config_file", *map(str, [files, *named])]

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-from bundle_runs import bundle_arguments
-
-from benchmarks.timing import SCRATCH, measure, report
+from benchmarks.timing import SCRATCH, bundle_arguments, measure, report
 
 STEPS, EPOCHS, BATCH_SIZE = 30, 3, 12
 STOCK_RECIPE = Path(__file__).with_name("stock_recipe.yaml")

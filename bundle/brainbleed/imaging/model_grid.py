@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from brainbleed.imaging.geometry import LEFT, SUPERIOR, AxialView, SliceGrid, nearest
+from brainbleed.imaging.geometry import LEFT, LPS_TO_RAS, SUPERIOR, AxialView, SliceGrid, nearest
 
 SIZE_MULTIPLE = 16
 
@@ -67,6 +67,15 @@ class ModelGrid:
     @property
     def voxel_ml(self) -> np.ndarray:
         return self.slab_mm * self.pixel_mm**2 / 1000
+
+    @property
+    def affine(self) -> np.ndarray:
+        """From (slab, row, column) to RAS. With uneven slabs only the first and the last are in their true places."""
+        step = np.ptp(self.slab_heights) / (len(self.slab_heights) - 1) if len(self._members) > 1 else self.slab_mm[0]
+        lps = np.eye(4)
+        lps[:3, :3] = self._axes.T * [step, self.pixel_mm, self.pixel_mm]
+        lps[:3, 3] = self.to_patient(np.zeros((1, 3), int))[0]
+        return LPS_TO_RAS @ lps
 
     @property
     def source_slices(self) -> list[np.ndarray] | None:

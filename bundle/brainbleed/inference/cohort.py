@@ -19,9 +19,9 @@ from brainbleed.inference.segmenter import Segmenter
 from brainbleed.privacy import quiet_headers
 from brainbleed.readers import Study, find_studies
 from brainbleed.readers.studies import unread_study
+from brainbleed.results.output_folder import OutputFolder
+from brainbleed.results.summary import refusal_row, result_row
 from brainbleed.writers.case_files import chosen_extras
-from brainbleed.writers.output_folder import OutputFolder
-from brainbleed.writers.summary import refusal_row, result_row
 from brainbleed.writers.terminal import describe, show
 
 

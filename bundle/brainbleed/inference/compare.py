@@ -47,9 +47,11 @@ def format_comparison(comparison: Mapping[str, Any]) -> str:
 def _result(source: str | Path, model: str | Path) -> Mapping[str, Any]:
     path = Path(source) / "result.json" if Path(source).is_dir() else Path(source)
     if path.suffix != ".json" or not path.is_file():
-        from brainbleed.api import segment
+        # Two stored results are compared without loading these.
+        from brainbleed.inference.segmenter import load_segmenter
+        from brainbleed.readers import load_scan
 
-        return segment(source, model=model)
+        return load_segmenter(model)(load_scan(source))
     try:
         result = json.loads(path.read_bytes())
         is_valid = result["schema_version"] == SCHEMA_VERSION and {"finding", "complete", "warnings", "model"} <= set(

@@ -1,6 +1,5 @@
-"""Runs the stages that ``inference.json`` declares on one scan."""
+"""Runs the pipeline on one scan."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -8,18 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.bundle import ConfigParser
 from monai.inferers import Inferer
 from torch import nn
 
-from brainbleed import bundle_root
-from brainbleed.errors import unwrapped
-from brainbleed.findings.lesions import find_lesions
+from brainbleed.errors import naming, unwrapped
+from brainbleed.files import digest
+from brainbleed.findings.lesions import Lesion, find_lesions
 from brainbleed.findings.result import Result
-from brainbleed.hardware import uses_float32
+from brainbleed.hardware import default_device, uses_float32
 from brainbleed.imaging.scan import Scan
+from brainbleed.inference.pipeline import Pipeline
 from brainbleed.networks.folding import fold_batch_norms
-from brainbleed.transforms.lesions import outline_on_scan
+from brainbleed.settings import settings_of
+from brainbleed.transforms.sample import CANDIDATES, as_array, head_of
 from brainbleed.weights import load_model
 
 
@@ -39,40 +39,49 @@ class Segmenter:
         # In half precision, folding would round otherwise than the plain network, which MONAI's own tools run.
         self.network = fold_batch_norms(network) if uses_float32(torch.device(device)) else network.eval()
         self.device = device
-        self.identity = {**identity, "settings_sha256": _fingerprint(preprocessing, network, inferer, postprocessing)}
+        settings = [repr(network), settings_of([preprocessing, inferer, postprocessing])]
+        self.identity = {**identity, "settings_sha256": digest(settings)}
+
+    def logits(self, sample: Mapping[str, Any]) -> dict[Any, Any]:
+        """The preprocessed sample, with the network's output as ``pred``."""
+        with unwrapped(), torch.inference_mode():
+            data = self.preprocessing(sample)
+            return data | {
+                "pred": self.inferer(data["image"].as_subclass(torch.Tensor)[None].to(self.device), self.network)[0]
+            }
 
     def __call__(self, scan: Scan) -> Result:
-        with unwrapped(), torch.inference_mode():
-            data = self.preprocessing({"image": scan})
-            data["pred"] = self.inferer(data["image"][None].to(self.device), self.network)[0]
-            data = self.postprocessing(data)
-        grid, mask = data["model_grid"], data["pred"][0].numpy().T
-        doubtful_mask = outline_on_scan(data["doubtful"], data["probability"], data["outline"], grid)
-        confidence_at = partial(grid.values_at, data["confidences"])
-        lesions, doubtful = (
-            find_lesions(scan, each, data["midline_plane"], confidence_at) for each in (mask, doubtful_mask)
-        )
-        probability_map = partial(grid.to_scan, data["probability"], "bilinear", np.float32)
+        with unwrapped():
+            data = self.postprocessing(self.logits({"image": scan}))
+        mask, found = as_array(data["pred"])[0].T.astype(np.uint8, copy=False), data[CANDIDATES]
+        doubtful_mask = found.on_scan(found.doubtful)
+
+        def lesions(labels: np.ndarray) -> list[Lesion]:
+            return (
+                find_lesions(scan, labels, head_of(data["image"]).midline_plane, found.confidence_at)
+                if labels.any()
+                else []
+            )
+
         return Result(
-            scan, mask, data["scan_probability"], lesions, self.identity, probability_map, doubtful, doubtful_mask
+            scan,
+            mask,
+            found.scan_probability,
+            lesions(mask),
+            self.identity,
+            partial(found.grid.to_scan, found.probability, "bilinear", np.float32),
+            lesions(doubtful_mask),
+            doubtful_mask,
         )
-
-
-def _fingerprint(preprocessing: Any, network: nn.Module, inferer: Inferer, postprocessing: Any) -> str:
-    """Tells apart pipelines with the same weights and other settings."""
-    steps = [
-        step for stage in (preprocessing, inferer, postprocessing) for step in getattr(stage, "transforms", [stage])
-    ]
-    return hashlib.sha256(repr([network, *((type(step), vars(step)) for step in steps)]).encode()).hexdigest()
 
 
 def load_segmenter(model: str | Path = "default", device: str | None = None) -> Segmenter:
-    """The pipeline of ``configs/inference.json``, with a shipped model or a weights file."""
-    parser = ConfigParser()
-    parser.read_config(bundle_root() / "configs" / "inference.json")
-    # Objects go into the config as they are; a user's text could be taken for a reference or an expression.
-    parser["trained_model"] = load_model(model)
-    if device:
-        parser["device"] = torch.device(device)
-    with unwrapped():
-        return parser.get_parsed_content("segmenter")
+    """The pipeline with a shipped model or a weights file."""
+    trained, device = load_model(model), device or default_device()
+    with naming(trained.path.with_suffix(".json")):
+        stages = Pipeline(trained.description)
+        network = stages["network_def"]
+    network = trained.load_into(network).to(device)
+    return Segmenter(
+        stages["preprocessing"], network, stages["inferer"], stages["postprocessing"], device, trained.identity
+    )

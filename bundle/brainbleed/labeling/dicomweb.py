@@ -17,12 +17,12 @@ from pydicom.dataset import Dataset
 from brainbleed import __version__
 from brainbleed.errors import InputError, first_line
 from brainbleed.files import atomic
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.imaging.scan import AIR_HU
 from brainbleed.labeling.saved_labels import saved_mapping
 from brainbleed.privacy import quiet_headers
 from brainbleed.readers import load_label, load_scan
-from brainbleed.readers.volume_file import nifti_header
 from brainbleed.writers.dicom.segmentation import build_segmentation
 from brainbleed.writers.dicom.source import Origin
 from brainbleed.writers.nifti import save_nifti

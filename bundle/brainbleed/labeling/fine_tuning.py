@@ -69,7 +69,6 @@ class FineTuneTask(TrainTask):
             "cache_dir": str(scratch / "cache"),
             "output_dir": str(self.folder / run),
             "init_weights": self.shipped,
-            "model_name": f"{load_model(self.shipped).identity['name']}-fine-tuned",
             "fold": 0 if is_validated else -1,
             "epochs": settings["max_epochs"],
             "steps_per_epoch": settings["steps_per_epoch"],
@@ -122,6 +121,6 @@ def _labeled_cases(datastore: Any) -> list[Case]:
 
     def case(pair: Pair, patient: str) -> Case:
         mapping = saved_mapping(pair.label, datastore.get_label_info(pair.name, final))
-        return Case(pair.name, patient, False, lambda: load_pair(pair.image, pair.label, mapping))
+        return Case(pair.name, patient, "training", lambda: load_pair(pair.image, pair.label, mapping))
 
     return [case(pair, patient) for pair, patient in zip(pairs, patients_of(pairs, None), strict=True)]

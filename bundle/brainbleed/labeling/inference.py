@@ -14,10 +14,10 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from brainbleed.api import segment
 from brainbleed.findings.result import Result
 from brainbleed.imaging.geometry import LPS_TO_RAS, SliceGrid
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.labeling.dicomweb import source_of
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES, LABEL_VALUES
-from brainbleed.readers.volume_file import nifti_header
 from brainbleed.writers.nifti import save_nifti
 
 

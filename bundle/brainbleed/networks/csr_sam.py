@@ -38,7 +38,6 @@ class CSRSAMUNet(nn.Module):
         out_channels: logits for each pixel.
         channels: the width of each level, the bottleneck last.
         stem_stride: above 1, the network works at this fraction of the resolution and a pixel shuffle restores it.
-        num_classes: outputs of the classification head, which :meth:`segment_and_classify` runs; 0 for no head.
         skip_kernel_size: of the CSR blocks on the skips.
         skip_convs: convolutions in each of those blocks.
         decoder_convs: convolutions in each decoder level.
@@ -59,7 +58,6 @@ class CSRSAMUNet(nn.Module):
         out_channels: int = 2,
         channels: Sequence[int] = PAPER_CHANNELS,
         stem_stride: int = 1,
-        num_classes: int = 0,
         skip_kernel_size: int = 3,
         skip_convs: int = 2,
         decoder_convs: int = 2,
@@ -105,9 +103,6 @@ class CSRSAMUNet(nn.Module):
             for (narrow, wide), (cell, _) in reversed(steps)
         )
         self.head = pixel_head(channels[0], out_channels, stem_stride, foreground_bias)
-        self.classifier: nn.Module | None = None
-        if num_classes:
-            self.classifier = _class_head(nn.AdaptiveAvgPool2d(1), channels, num_classes, negative_slope)
 
     def encode(self, x: torch.Tensor) -> list[torch.Tensor]:
         """The features of each level, the bottleneck last."""
@@ -127,18 +122,8 @@ class CSRSAMUNet(nn.Module):
             stages.append(level(stages[-1], levels[-2 - index]))
         return stages[1:]
 
-    def decode(self, levels: list[torch.Tensor]) -> torch.Tensor:
-        return self.head(self.decoder_stages(levels)[-1])
-
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.decode(self.encode(x))
-
-    def segment_and_classify(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The pixels' logits, and the classification head's (batch, num_classes)."""
-        if self.classifier is None:
-            raise ValueError("this network has no classification head: build it with num_classes")
-        levels = self.encode(x)
-        return self.decode(levels), self.classifier(levels[-1])
+        return self.head(self.decoder_stages(self.encode(x))[-1])
 
 
 class MultiTaskCSRSAM(CSRSAMUNet):
@@ -160,7 +145,8 @@ class MultiTaskCSRSAM(CSRSAMUNet):
         self.num_classes = num_classes
         self.branches = nn.ModuleList(nn.Conv2d(width, 2, 1) for width in reversed(channels[1:-1]))
         # The maximum, since a mean over the slice would thin out a small bleed.
-        self.class_head = _class_head(nn.AdaptiveMaxPool2d(1), channels, num_classes)
+        layers = nn.Linear(channels[-1], channels[0]), nn.LeakyReLU(0.001), nn.Linear(channels[0], num_classes)
+        self.class_head = nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten(), *layers)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         levels = self.encode(x)
@@ -176,11 +162,6 @@ class MultiTaskCSRSAM(CSRSAMUNet):
         """The log odds of blood (batch, 1, height, width), and the class logits (batch, num_classes)."""
         output = self(x)
         return output[:, :1], output[:, 1 : 1 + self.num_classes, 0, 0]
-
-
-def _class_head(pooling: nn.Module, channels: Sequence[int], num_classes: int, slope: float = 0.001) -> nn.Sequential:
-    layers = nn.Linear(channels[-1], channels[0]), nn.LeakyReLU(slope), nn.Linear(channels[0], num_classes)
-    return nn.Sequential(pooling, nn.Flatten(), *layers)
 
 
 def _log_odds(logits: torch.Tensor) -> torch.Tensor:

@@ -74,6 +74,8 @@ class SCGGCN(nn.Module):
         foreground_bias: the first logit's starting bias. A negative one suits a rare foreground.
     """
 
+    has_coarse_map = True
+
     def __init__(
         self,
         in_channels: int = 1,

@@ -5,9 +5,9 @@ from typing import Any
 
 from torch.nn import functional as F
 
+from brainbleed.evaluation.scores import RowScores, finite_mean
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.losses import FocalTverskyLoss
-from brainbleed.training.scores import RowScores, finite_mean
 
 
 class SliceScores(RowScores):
@@ -32,7 +32,7 @@ class SliceScores(RowScores):
             row["focal_tversky_loss"] = self.focal_tversky(logit[None], truth[None].float()).item()
             if self.classes:
                 subdural = prediction[index, 1:3, 0, 0].softmax(0)[1].item()
-                row["true_subtype"] = LABEL_NAMES[int(batch["subtype"][index])]
+                row["true_subtype"] = LABEL_NAMES[int(batch["class"][index])]
                 row["predicted_subtype"] = "subdural" if subdural > 0.5 else "epidural"
                 row["subdural_probability"] = subdural
             self.rows.append(row)

@@ -11,14 +11,16 @@ from monai.transforms import ResizeWithPadOrCrop
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.model_grid import ModelGrid
-from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_VALUES
+from brainbleed.prepare.pairs import load_pair
 from brainbleed.readers.volume_file import volume_stem
 from brainbleed.training.cache import cache_cases
+from brainbleed.workflow import briefly
 
 SLAB_MM = 5.0
 
 
+@briefly
 def load_slices(
     cases: Sequence[Mapping[str, Any]],
     cache_dir: str | Path,
@@ -29,24 +31,30 @@ def load_slices(
 ) -> list[dict[str, Any]]:
     """A sample for each slice with blood, or only for those whose blood is of one of ``subtypes``.
 
-    It has ``image`` (1, size, size) with ``window`` scaled to 0 to 1; ``blood``, the share of each pixel, and that
-    again as ``truth``, to be left at this size; the label value ``subtype``, and a ``subtype_plane`` filled with it;
-    and the ``case``, ``patient``, ``fold`` and ``slice``, which is counted from 1 at the bottom.
+    It has ``image`` (1, size, size) with ``window`` scaled to 0 to 1; ``label``, the share of blood in each pixel, and
+    that again as ``truth``, to be left at this size; the label value ``class``, and a ``subtype`` plane filled with it;
+    and the ``case``, its ``files``, ``patient``, ``fold`` and ``slice``, which is counted from 1 at the bottom.
     """
-    settings = {"size": size, "pixel_mm": field_of_view_mm / size, "window": window}
-    files = cache_cases(cases, partial(_slices_with_blood, **settings), settings, Path(cache_dir))  # type: ignore[arg-type]
+    convert = partial(_slices_with_blood, size=size, pixel_mm=field_of_view_mm / size, window=window)
+    files = cache_cases(cases, convert, Path(cache_dir))
     wanted = [LABEL_VALUES[name] for name in subtypes or LABEL_VALUES]
     samples = []
     for case, file in zip(cases, files, strict=True):
-        origin = {"case": volume_stem(Path(case["image"])), "patient": case["patient"], "fold": case["fold"]}
+        origin = {
+            "case": volume_stem(Path(case["image"])),
+            "patient": case["patient"],
+            "fold": case.get("fold"),
+            "files": case,
+        }
         for number, subtype, planes in np.load(file):
             if subtype in wanted:
                 image, blood = torch.tensor(planes).float()[:, None]
-                sample = {"image": image, "blood": blood, "truth": blood, "subtype": int(subtype), "slice": int(number)}
-                samples.append(origin | sample | {"subtype_plane": torch.full_like(blood, subtype)})
+                sample = {"image": image, "label": blood, "truth": blood, "class": int(subtype), "slice": int(number)}
+                samples.append(origin | sample | {"subtype": torch.full_like(blood, subtype)})
     return samples
 
 
+@briefly
 def split_slices(
     slices: Sequence[Mapping[str, Any]], split_by: str, test_share: float, fold: int, seed: int
 ) -> dict[str, list[Mapping[str, Any]]]:
@@ -61,7 +69,7 @@ def split_slices(
         is_test = np.array([sample["fold"] == fold for sample in slices])
     else:
         rng, is_test = np.random.default_rng(seed), np.zeros(len(slices), bool)
-        groups = np.array([sample["subtype"] if split_by == "class" else 0 for sample in slices])
+        groups = np.array([sample["class"] if split_by == "class" else 0 for sample in slices])
         for group in np.unique(groups):
             members = np.flatnonzero(groups == group)
             is_test[rng.choice(members, round(test_share * len(members)), replace=False)] = True
@@ -73,7 +81,8 @@ def split_slices(
     }
 
 
-def _slices_with_blood(scan: Scan, label: np.ndarray, size: int, pixel_mm: float, window: list[float]) -> np.ndarray:
+def _slices_with_blood(case: Mapping[str, Any], size: int, pixel_mm: float, window: Sequence[float]) -> np.ndarray:
+    scan, label = load_pair(case["image"], case["label"])
     records = []
     if label.any():
         grid, (low, high), fit = ModelGrid(scan.grid, pixel_mm, SLAB_MM), window, ResizeWithPadOrCrop((size, size))

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,14 +15,17 @@ from tqdm import tqdm
 
 from brainbleed.errors import InputError, naming
 from brainbleed.files import atomic, write_json
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.prepare import ct_ich
+from brainbleed.prepare.checksums import scan_checksum
 from brainbleed.prepare.folds import assign_folds
-from brainbleed.prepare.label_map import label_mapping
+from brainbleed.prepare.label_map import describe_mapping, label_mapping
 from brainbleed.prepare.pairs import find_pairs, load_pair, patients_of, read_dataset_json
+from brainbleed.prepare.patients import merged
+from brainbleed.privacy import quiet_headers
 from brainbleed.readers.file_listing import is_zip, open_zip
-from brainbleed.readers.volume_file import nifti_header
 from brainbleed.writers.nifti import save_nifti
 
 FORMAT_VERSION = 1
@@ -32,8 +35,9 @@ FORMAT_VERSION = 1
 class Case:
     name: str
     patient: str
-    is_test: bool
+    split: str
     load: Callable[[], tuple[Scan, np.ndarray]]
+    fold: int | None = None
 
 
 def prepare(
@@ -44,7 +48,7 @@ def prepare(
     patient_pattern: str | None = None,
     folds: int = 3,
 ) -> str:
-    """Prepares ``source`` in ``output`` and returns a line that sums it up."""
+    """Prepares ``source`` in ``output`` and returns a few lines that sum it up."""
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
     if output.exists() and (output.is_file() or any(output.iterdir())):
@@ -58,35 +62,44 @@ def prepare(
                 archive.extractall(unpacked)  # It drops ".." and drive letters from the members' names.
             entries = [entry for entry in Path(unpacked).iterdir() if entry.name != "__MACOSX"]
             folder = entries[0] if len(entries) == 1 else Path(unpacked)
-        cases, problems = _find_cases(folder, labels, label_map, patient_pattern)
+        notes: list[str] = []
+        cases, problems = _find_cases(folder, labels, label_map, patient_pattern, notes)
         if not cases and not problems:
             raise InputError(f"{source}: it holds no pairs of image and label")
-        return write_dataset(cases, problems, output, folds)
+        return "\n".join([*dict.fromkeys(notes), write_dataset(cases, problems, output, folds)])
 
 
 def write_dataset(cases: list[Case], problems: list[str], output: Path, folds: int) -> str:
     """Checks and writes the cases. ``problems`` are those known already, to be reported with any others."""
     with atomic(output.resolve()) as staged:
-        training, test = _write_cases(cases, problems, staged)
-        assign_folds(training, folds)
+        entries = _write_cases(cases, problems, staged)
+        sections: dict[str, list[dict]] = {"training": [], "test": []}
+        for case, entry in zip(cases, entries, strict=True):
+            sections.setdefault(case.split, []).append(entry)
+        if not any("fold" in entry for entry in entries) and "validation" not in sections:
+            assign_folds(sections["training"], folds)
         names = {"0": "background", **{str(value): name for value, name in LABEL_NAMES.items()}}
-        datalist = {"format_version": FORMAT_VERSION, "labels": names, "training": training, "test": test}
-        write_json(staged / "datalist.json", datalist)
+        write_json(staged / "datalist.json", {"format_version": FORMAT_VERSION, "labels": names, **sections})
+    training = sections["training"]
     return (
         f"{output}: {len(training)} training scans of {len({case['patient'] for case in training})} patients in "
-        f"{len({case['fold'] for case in training})} folds, {sum(case['blood_ml'] > 0 for case in training)} with "
-        f"blood; {len(test)} test scans"
+        f"{len({case.get('fold') for case in training})} folds, {sum(case['blood_ml'] > 0 for case in training)} with "
+        "blood; " + ", ".join(f"{len(listed)} {name} scans" for name, listed in sections.items() if name != "training")
     )
 
 
 def _find_cases(
-    source: Path, labels: Path | None, label_map: str | None, pattern: str | None
+    source: Path, labels: Path | None, label_map: str | None, pattern: str | None, notes: list[str]
 ) -> tuple[list[Case], list[str]]:
     if source.is_dir() and (release := ct_ich.find_release(source)):
         patients = ct_ich.list_patients(release)
-        return [Case(p.folder.name, p.folder.name, p.number in ct_ich.TEST_PATIENTS, p.load) for p in patients], []
-    pairs, problems = find_pairs(source, labels)
+        return [
+            Case(p.folder.name, p.folder.name, "test" if p.number in ct_ich.TEST_PATIENTS else "training", p.load)
+            for p in patients
+        ], []
+    pairs, problems = find_pairs(source, labels, notes)
     mapping = label_mapping(label_map, read_dataset_json(source).get("labels"))
+    notes.append(describe_mapping(mapping))
     problems += [f"{image}: it is listed {n} times" for image, n in Counter(p.image for p in pairs).items() if n > 1]
     cases, taken = [], set()
     for pair, patient in zip(pairs, patients_of(pairs, pattern), strict=True):
@@ -94,19 +107,14 @@ def _find_cases(
             n for i in range(len(pairs)) if (n := f"{pair.name}_{i + 1}" if i else pair.name).casefold() not in taken
         )
         taken.add(name.casefold())
-        cases.append(Case(name, patient, pair.is_test, partial(load_pair, pair.image, pair.label, mapping)))
-    on_both_sides = {case.patient for case in cases if case.is_test} & {
-        case.patient for case in cases if not case.is_test
-    }
-    return cases, problems + [
-        f"patient {patient} has both training and test scans" for patient in sorted(on_both_sides)
-    ]
+        cases.append(Case(name, patient, pair.split, partial(load_pair, pair.image, pair.label, mapping), pair.fold))
+    return cases, problems
 
 
-def _write_cases(cases: list[Case], problems: list[str], folder: Path) -> tuple[list[dict], list[dict]]:
-    """The datalist's training and test entries."""
+def _write_cases(cases: list[Case], problems: list[str], folder: Path) -> list[dict]:
+    """The datalist's entry for each case."""
 
-    def write(case: Case) -> dict[str, Any] | str:
+    def write(case: Case) -> tuple[dict[str, Any], str, str] | str:
         try:
             scan, label = case.load()
         except InputError as error:
@@ -115,11 +123,36 @@ def _write_cases(cases: list[Case], problems: list[str], folder: Path) -> tuple[
         for file, array in zip(files.values(), (scan.hu, label), strict=True):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             save_nifti(folder / file, array, nifti_header(scan.grid))
-        return {**files, "patient": case.patient, "blood_ml": round(scan.grid.volume_ml(label), 3)}
+        fold = {"fold": case.fold} if case.fold is not None and case.split == "training" else {}
+        with quiet_headers():
+            patient_id = str(scan.dicom_headers[0].get("PatientID") or "") if scan.dicom_headers else ""
+        entry = {**files, "patient": case.patient, "blood_ml": round(scan.grid.volume_ml(label), 3), **fold}
+        return entry, scan_checksum(scan), patient_id
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         outcomes = list(tqdm(pool.map(write, cases), "Preparing", len(cases), leave=False, unit="scan", disable=None))
-    if problems := problems + [outcome for outcome in outcomes if isinstance(outcome, str)]:
+    written = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    problems = problems + [outcome for outcome in outcomes if isinstance(outcome, str)]
+    if not problems:
+        # An anonymizer may have given every scan one ID.
+        has_ids = len({patient_id for _, _, patient_id in written}) > 1
+        clues = [
+            [checksum, *[("id", patient_id)] * bool(has_ids and patient_id)] for _, checksum, patient_id in written
+        ]
+        patients = merged([case.patient for case in cases], clues)
+        problems = _leaks(cases, patients)
+    if problems:
         raise InputError("the data set cannot be used, and nothing was written:\n  " + "\n  ".join(problems))
-    entries: list[tuple[bool, Any]] = [(case.is_test, outcome) for case, outcome in zip(cases, outcomes, strict=True)]
-    return [entry for is_test, entry in entries if not is_test], [entry for is_test, entry in entries if is_test]
+    return [entry | {"patient": patient} for (entry, _, _), patient in zip(written, patients, strict=True)]
+
+
+def _leaks(cases: list[Case], patients: list[str]) -> list[str]:
+    scans: dict[str, list[Case]] = defaultdict(list)
+    for case, patient in zip(cases, patients, strict=True):
+        scans[patient].append(case)
+    return [
+        f"{' and '.join(case.name for case in own[:4])} are of one patient, by their names, IDs or voxels, but are in "
+        "different splits or folds"
+        for own in scans.values()
+        if len({(case.split, case.fold if case.split == "training" else None) for case in own}) > 1
+    ]

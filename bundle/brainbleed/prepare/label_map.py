@@ -8,15 +8,16 @@ from brainbleed.errors import InputError
 from brainbleed.labels import LABEL_NAMES, LABEL_VALUES, UNSPECIFIED
 
 BINARY = {1: UNSPECIFIED, 255: UNSPECIFIED}
-# In the order tried, so that "epidural hemorrhage" is epidural.
+# A name is known only as a whole: "subdural hygroma" and "scalp hematoma" are no intracranial blood.
+BLOOD_WORDS = r"blood|bleed(ing)?|ha?emorrhages?|ha?ematomas?"
 SPELLINGS = {
-    "background": r"^(background|none)$",
-    "epidural": r"epidural|extradural|^edh$",
-    "subdural": r"subdural|^sdh$",
-    "intraparenchymal": r"parenchymal|intracerebral|^iph$",
-    "intraventricular": r"intraventricular|^ivh$",
-    "subarachnoid": r"subarachnoid|^sah$",
-    "unspecified": r"unspecified|blood|bleed|ha?emorrhage|ha?ematoma|^ich$",
+    "background": r"background|none|no (hemorrhage|haemorrhage|blood|bleed)",
+    "epidural": r"epi ?dural|extra ?dural|edh",
+    "subdural": r"sub ?dural|[ac]?sdh",
+    "intraparenchymal": r"(intra ?)?parenchymal|intra ?cerebral|iph",
+    "intraventricular": r"intra ?ventricular|ivh",
+    "subarachnoid": r"sub ?arachnoid|t?sah",
+    "unspecified": rf"unspecified|ich|(intra ?cranial |brain )?({BLOOD_WORDS})",
 }
 
 
@@ -36,15 +37,22 @@ def label_mapping(option: str | None, declared: Any) -> dict[int, int]:
     if not all(str(value).isdecimal() for value, _ in pairs):
         raise InputError("dataset.json: its labels are regions; say what each value means with --label-map")
     names = {int(value): str(name) for value, name in pairs if int(value)}
-    if len(names) == 1 and label_called(*names.values()) is None:
-        return dict.fromkeys(names, UNSPECIFIED)
     return {value: _meaning(name, "dataset.json") for value, name in names.items()}
 
 
 def label_called(name: str) -> int | None:
     """Our value for a label's name, as people spell it."""
-    found = (LABEL_VALUES.get(ours, 0) for ours, pattern in SPELLINGS.items() if re.search(pattern, name.strip(), re.I))
-    return next(found, None)
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"\(\w{3,4}\)", "", name))))
+    for ours, pattern in SPELLINGS.items():
+        if re.fullmatch(rf"((sub)?acute |chronic |traumatic )?({pattern})( ({BLOOD_WORDS}))?", words, re.I):
+            return LABEL_VALUES.get(ours, 0)
+    return None
+
+
+def describe_mapping(mapping: Mapping[int, int]) -> str:
+    return "Label values: " + ", ".join(
+        f"{value} is {LABEL_NAMES.get(ours, 'no blood')}" for value, ours in mapping.items()
+    )
 
 
 def _meaning(name: str, place: str) -> int:

@@ -5,12 +5,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.scan import Scan
-from brainbleed.prepare.tables import read_table, read_text
+from brainbleed.prepare.datalist import SECTIONS
+from brainbleed.prepare.patients import patients_by_name
+from brainbleed.prepare.tables import column_key, read_table, read_text
 from brainbleed.readers import load_label, load_scan
 from brainbleed.readers.volume_file import is_volume_file, volume_stem
 
@@ -19,8 +22,13 @@ LABEL_FOLDERS = ("labelstr", "labels", "label", "masks", "mask", "segmentations"
 # What tools add to a case's name to tell its image from its label.
 ROLE = r"(image|img|ct|volume|label|labels|mask|seg|segmentation|gt)"
 ROLE_AFFIX = re.compile(rf"^{ROLE}[-_]|([-_.]{ROLE})+$", re.I)
-# Up to the end of the first word with a digit: sub-01 of sub-01_ses-2, and p7 of p7_followup.
-DEFAULT_PATIENT_PATTERN = r"^.*?\d[^-_. ]*"
+PATIENT_COLUMN = re.compile(r"(patient|pat|subject|subj|participant|person)(id|no|nr|num|number|name|code)?|pid|mrn")
+SPLIT_COLUMN = re.compile(r"(data)?(split|set)|subset|partition")
+SPLIT_WORDS = {
+    **dict.fromkeys(["", "train", "training", "tr"], "training"),
+    **dict.fromkeys(["val", "valid", "validation"], "validation"),
+    **dict.fromkeys(["test", "testing", "ts", "holdout", "heldout"], "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,8 @@ class Pair:
     image: Path
     label: Path
     patient: str | None = None
-    is_test: bool = False
+    split: str = "training"
+    fold: int | None = None
 
 
 def load_pair(
@@ -42,18 +51,16 @@ def load_pair(
     return scan, load_label(label, scan.grid, mapping)
 
 
-def find_pairs(source: Path, labels: Path | None) -> tuple[list[Pair], list[str]]:
-    """The pairs, and a line for each file that has no partner."""
+def find_pairs(source: Path, labels: Path | None, notes: list[str]) -> tuple[list[Pair], list[str]]:
+    """The pairs, and a line for each file that has no partner. What is left unused is added to ``notes``."""
     if source.is_file():
-        return _pairs_in_table(source), []
+        return _pairs_in_table(source, notes), []
+    if (source / "splits_final.json").exists():
+        notes.append("splits_final.json is not understood, so the folds are made anew.")
     if labels:
         return _pairs_in_folders(source, labels)
-    if listed := read_dataset_json(source).get("training"):
-        try:
-            files = [[_path(source, case[role]) for role in ("image", "label")] for case in listed]
-        except (KeyError, TypeError, AttributeError):
-            raise InputError(f"{source / 'dataset.json'}: each training case needs an image and a label") from None
-        return [Pair(volume_stem(image), image, label) for image, label in files], []
+    if (described := read_dataset_json(source)).get("training"):
+        return _pairs_in_description(source, described, notes), []
     folders = {entry.name.lower(): entry for entry in source.iterdir() if entry.is_dir()}
     images, labels = (
         next((folders[n] for n in names if n in folders), None) for names in (IMAGE_FOLDERS, LABEL_FOLDERS)
@@ -65,7 +72,7 @@ def find_pairs(source: Path, labels: Path | None) -> tuple[list[Pair], list[str]
         )
     pairs, problems = _pairs_in_folders(images, labels)
     if {"imagests", "labelsts"} <= set(folders):
-        test_pairs, test_problems = _pairs_in_folders(folders["imagests"], folders["labelsts"], is_test=True)
+        test_pairs, test_problems = _pairs_in_folders(folders["imagests"], folders["labelsts"], split="test")
         return pairs + test_pairs, problems + test_problems
     return pairs, problems
 
@@ -83,41 +90,77 @@ def read_dataset_json(source: Path) -> dict:
 
 
 def patients_of(pairs: list[Pair], pattern: str | None) -> list[str]:
-    """Each pair's patient. Scans whose names start alike are taken for one patient, which at worst unbalances folds."""
-    try:
-        matches = [re.search(pattern or DEFAULT_PATIENT_PATTERN, pair.name) for pair in pairs]
-    except re.error as error:
-        raise InputError(f"--patient-pattern {pattern}: {error}") from None
-    unmatched = [pair for pair, match in zip(pairs, matches, strict=True) if not (match or pair.patient)]
-    if pattern and unmatched:
+    guesses = patients_by_name([pair.name for pair in pairs], pattern)
+    if unmatched := [pair for pair, guess in zip(pairs, guesses, strict=True) if not (guess or pair.patient)]:
         raise InputError(f"{unmatched[0].image}: --patient-pattern does not match the name {unmatched[0].name}")
-    guesses = [match.group(match.lastindex or 0) if match else p.name for p, match in zip(pairs, matches, strict=True)]
-    if not pattern and len(set(guesses)) == 1:
-        guesses = [pair.name for pair in pairs]  # What all the names share is the data set's, as in ich2024_001.
-    return [(pair.patient or guess).casefold() for pair, guess in zip(pairs, guesses, strict=True)]
+    return [str(pair.patient or guess).casefold() for pair, guess in zip(pairs, guesses, strict=True)]
+
+
+def _pairs_in_description(source: Path, described: dict, notes: list[str]) -> list[Pair]:
+    pairs = []
+    try:
+        for section, split in SECTIONS.items():
+            for case in described.get(section, []):
+                entry: Any = {"image": case} if isinstance(case, str) and split == "test" else case
+                image = _path(source, entry["image"])
+                # The Decathlon lists its test images alone.
+                is_unlisted = split == "test" and "label" not in entry
+                label = source / "labelsTs" / image.name if is_unlisted else _path(source, entry["label"])
+                if is_unlisted and not label.exists():
+                    notes.append("Test images that have no label are left out.")
+                else:
+                    pairs.append(Pair(volume_stem(image), image, label, entry.get("patient"), split, entry.get("fold")))
+    except (KeyError, TypeError, AttributeError):
+        raise InputError(f"{source / 'dataset.json'}: each {section} case needs an image and a label") from None
+    if (
+        (source / "labelsTs").is_dir()
+        and (source / "imagesTs").is_dir()
+        and all(pair.split != "test" for pair in pairs)
+    ):
+        pairs += _pairs_in_folders(source / "imagesTs", source / "labelsTs", "test")[0]
+    return pairs
 
 
 def _path(folder: Path, text: str) -> Path:
     return folder / Path(text.replace("\\", "/")).expanduser()
 
 
-def _pairs_in_table(table: Path) -> list[Pair]:
-    pairs = []
-    for line, row in read_table(table, ["image", "label"]):
-        patient = next(
-            (row[column] for column in ("patient", "patientid", "subject", "subjectid") if column in row), None
-        )
-        split = row.get("split", "").lower()
+def _pairs_in_table(table: Path, notes: list[str]) -> list[Pair]:
+    rows, pairs = read_table(table, ["image", "label"]), []
+    columns = [column for column in (rows[0][1] if rows else ()) if column]
+    patient_column = next(filter(PATIENT_COLUMN.fullmatch, columns), None)
+    # A column that says "test" is a split, whatever it is called.
+    splits = [
+        c for c in columns if any(SPLIT_WORDS.get(column_key(row[c])) in ("test", "validation") for _, row in rows)
+    ]
+    split_column = next(iter(splits or filter(SPLIT_COLUMN.fullmatch, columns)), None)
+    if len(splits) > 1:
+        raise InputError(f"{table}: the columns {' and '.join(splits)} both look like a split; keep one")
+    if unused := [
+        column for column in columns if column not in ("image", "label", "fold", patient_column, split_column)
+    ]:
+        notes.append(f"These columns are not understood, and are ignored: {', '.join(unused)}.")
+    for line, row in rows:
+        patient, fold = row[patient_column] if patient_column else None, row.get("fold", "")
+        split = SPLIT_WORDS.get(column_key(row[split_column] if split_column else ""))
         if not row["image"] or not row["label"] or patient == "":
             raise InputError(f"{table}, line {line}: its image, label or patient is empty")
-        if split not in ("", "train", "training", "test"):
-            raise InputError(f"{table}, line {line}: the split is {split!r}; write train or test")
-        image = _path(table.parent, row["image"])
-        pairs.append(Pair(volume_stem(image), image, _path(table.parent, row["label"]), patient, split == "test"))
+        if split is None:
+            raise InputError(
+                f"{table}, line {line}: the split is {row[str(split_column)]!r}; write train, validation or test"
+            )
+        if split_column == "fold":
+            fold = ""
+        if not re.fullmatch(r"(\d+([.,]0*)?)?", fold):
+            raise InputError(f"{table}, line {line}: the fold is {fold!r}; write a whole number")
+        image, label = (_path(table.parent, row[role]) for role in ("image", "label"))
+        pairs.append(
+            Pair(volume_stem(image), image, label, patient, split, int(re.split("[.,]", fold)[0]) if fold else None)
+        )
     return pairs
 
 
-def _pairs_in_folders(images: Path, labels: Path, is_test: bool = False) -> tuple[list[Pair], list[str]]:
+def _pairs_in_folders(images: Path, labels: Path, split: str = "training") -> tuple[list[Pair], list[str]]:
     problems = []
 
     def by_case(folder: Path, is_image: bool) -> dict[str, Path]:
@@ -146,4 +189,4 @@ def _pairs_in_folders(images: Path, labels: Path, is_test: bool = False) -> tupl
         f"{file}: it has no image in {images}" for name, file in label_files.items() if name not in image_files
     ]
     names = [name for name in image_files if name in label_files]
-    return [Pair(name, image_files[name], label_files[name], is_test=is_test) for name in names], problems
+    return [Pair(name, image_files[name], label_files[name], split=split) for name in names], problems

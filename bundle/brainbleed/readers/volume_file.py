@@ -17,6 +17,7 @@ from nibabel.wrapstruct import WrapStructError
 
 from brainbleed.errors import InputError, first_line
 from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.scan import Scan, to_hounsfield
 from brainbleed.readers.file_listing import File
 from brainbleed.readers.limits import check_field_of_view, check_voxels
@@ -152,15 +153,6 @@ def _read_nrrd(source: File) -> Volume:
     )
     grid = _grid(stored.shape, affine)
     return Volume(stored, 1.0, 0.0, grid, nifti_header(grid), [])
-
-
-def nifti_header(grid: SliceGrid) -> Any:
-    header = nibabel.Nifti1Header()
-    header.set_data_shape(grid.shape[::-1])
-    header.set_sform(grid.affine, "scanner")
-    header.set_qform(grid.affine, "scanner")
-    header.set_xyzt_units("mm")
-    return header
 
 
 def _three_dimensions(shape: tuple[int, ...]) -> tuple[int, ...]:

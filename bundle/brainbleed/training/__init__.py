@@ -1,23 +1,23 @@
-"""The parts that ``train.json`` and ``evaluate.json`` put around MONAI's engines."""
+"""The parts that ``train.json`` puts around MONAI's trainer."""
 
-from brainbleed.training.crops import CropDataset, EpochSampler, MistakeMiner
-from brainbleed.training.datalist import load_cases
-from brainbleed.training.description import describe_run
+from brainbleed.training.batches import EpochSampler, blood_and_subtype_batch
+from brainbleed.training.dataset import CropDataset
+from brainbleed.training.handlers import Checkpoints, Validation
+from brainbleed.training.mistakes import MistakeMiner, Mistakes
 from brainbleed.training.optimizer import Muon
 from brainbleed.training.progress import Progress
-from brainbleed.training.run_folder import RunFolder
-from brainbleed.training.scores import CaseScores, ScoreWriter, whole_scan_batch
+from brainbleed.training.record import RunRecord, describe_run
 
 __all__ = [
-    "CaseScores",
+    "Checkpoints",
     "CropDataset",
     "EpochSampler",
     "MistakeMiner",
+    "Mistakes",
     "Muon",
     "Progress",
-    "RunFolder",
-    "ScoreWriter",
+    "RunRecord",
+    "Validation",
+    "blood_and_subtype_batch",
     "describe_run",
-    "load_cases",
-    "whole_scan_batch",
 ]

@@ -2,6 +2,7 @@
 
 from brainbleed.transforms.clahe import CLAHEd
 from brainbleed.transforms.contrast import RandBloodContrastd
+from brainbleed.transforms.crops import RandSlabCropd, TrainingPlanesd
 from brainbleed.transforms.lesions import FindLesionsd, ToScanGridd
 from brainbleed.transforms.loading import LoadScand
 from brainbleed.transforms.preprocessing import StackWindowsd, ToModelGridd
@@ -14,8 +15,10 @@ __all__ = [
     "LoadScand",
     "RandBloodContrastd",
     "RandScannerd",
+    "RandSlabCropd",
     "RandSyntheticBleedd",
     "StackWindowsd",
     "ToModelGridd",
     "ToScanGridd",
+    "TrainingPlanesd",
 ]

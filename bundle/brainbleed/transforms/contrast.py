@@ -1,35 +1,38 @@
 """Varies how bright blood is, so that brightness alone cannot tell a bleed from a vein."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
 from scipy import ndimage
+
+from brainbleed.transforms.random_crop_transform import RandCropTransform
+from brainbleed.transforms.sample import DEPTH, LABEL
 
 CORTEX_HU, VEIN_HU, CLOT_HU, BONE_HU = 38, 55, 78, 115  # Companded.
 REACH_PIXELS = 15
 
 
-class RandBloodContrastd(RandomizableTransform):
+class RandBloodContrastd(RandCropTransform):
     """Fades a bright bleed in and around the ``label`` of a crop. Without one, it brightens the sinuses and the dura.
 
     Args:
         prob: the chance of either.
         faded_hu: the range of a bleed's new median. One under the drawn value is left as it is.
         vein_hu: the most that a vein gains.
+        keys: the image.
     """
 
-    def __init__(self, prob: float, faded_hu: Sequence[float], vein_hu: float) -> None:
-        super().__init__(prob)
+    def __init__(self, prob: float, faded_hu: Sequence[float], vein_hu: float, keys: KeysCollection = "image") -> None:
+        super().__init__(prob, keys)
         self.faded_hu, self.vein_hu = faded_hu, vein_hu
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    def change(self, image: np.ndarray, crop: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict]:
         if self.R.rand() >= self.prob:
-            return dict(data)
-        image, blood = data["image"], data["label"][0] > 0.5
+            return image, {}
+        blood = crop[LABEL][0] > 0.5
         change = self._fading(image, blood) if blood.any() else self._brightening(image)
-        return {**data, "image": (image + change * (data["depth"] > 0)).astype(np.float32)}
+        return (image + change * (crop[DEPTH] > 0)).astype(np.float32), {}
 
     def _fading(self, image: np.ndarray, blood: np.ndarray) -> np.ndarray:
         median, target = np.median(image[len(image) // 2][blood]), self.R.uniform(self.faded_hu[0], self.faded_hu[1])

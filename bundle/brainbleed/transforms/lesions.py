@@ -1,17 +1,22 @@
 """From the network's logits to a mask on the scan's own grid."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform
 from scipy import ndimage
 from scipy.special import expit, logit
 
 from brainbleed.errors import InputError
+from brainbleed.imaging.head import Head
 from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
+from brainbleed.transforms.loading import on_scan_grid
+from brainbleed.transforms.sample import CANDIDATES, as_array, head_of, scan_of
 
 TOUCHING = np.ones((3, 3, 3), bool)
 ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
@@ -32,8 +37,42 @@ def calibrate(core: float, confidence: float, slope: float | None) -> float:
     return float(expit(slope * (core_log_odds(core) - logit(confidence))))
 
 
-class FindLesionsd(Transform):
-    """Decides on whole lesions, from the logits ``pred`` (channels, slabs, rows, columns).
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Every possible lesion. Arrays are (slabs, rows, columns) on ``grid``.
+
+    Args:
+        grid: the model grid.
+        probability: of blood, in each voxel.
+        outline: the probability at a candidate's edge.
+        confidences: each candidate's, in it and next to it.
+        doubtful: the labels of those that were nearly kept.
+        scan_probability: the greatest confidence.
+    """
+
+    grid: ModelGrid
+    probability: np.ndarray
+    outline: float
+    confidences: np.ndarray
+    doubtful: np.ndarray
+    scan_probability: float
+
+    def confidence_at(self, points: np.ndarray) -> np.ndarray:
+        return self.grid.values_at(self.confidences, points)
+
+    def on_scan(self, labels: np.ndarray) -> np.ndarray:
+        """Labels as a mask on the scan's grid. Its outline follows the interpolated probability, so it is smooth."""
+        nearby = np.where(labels > 0, labels, ndimage.maximum_filter(labels, (1, 3, 3))) if labels.any() else labels
+        mask = self.grid.to_scan(nearby, "nearest", np.uint8)
+        inside = self.grid.to_scan(self.probability * (nearby > 0), "bilinear", bool, lambda p: p > self.outline)
+        for plane, kept in zip(mask, inside, strict=True):
+            if plane.any():  # Memory that is never written to costs nothing.
+                plane *= kept
+        return mask
+
+
+class FindLesionsd(MapTransform):
+    """Decides on whole lesions, from the logits (channels, slabs, rows, columns).
 
     A candidate is a connected region above ``outline``. Its core is the mean probability of its most probable
     ``core_ml``, with zeros making up what a smaller one lacks. Voxels with ``bone`` just above or below count as zeros
@@ -43,13 +82,11 @@ class FindLesionsd(Transform):
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
 
-    With ``crescent_mm``, the choice between epidural and subdural also
-    weighs the whole lesion's shape, which a network trained on crops cannot see: a length squared over thickness above
-    that speaks for a subdural's crescent, and one below it for an epidural's lens.
+    With ``crescent_mm``, the choice between epidural and subdural also weighs the whole lesion's shape, which a network
+    trained on crops cannot see: a length squared over thickness above that speaks for a subdural's crescent, and one
+    below it for an epidural's lens.
 
-    Adds ``scan_probability``, the greatest confidence, and on the model grid ``probability`` of blood, ``subtypes``
-    of the kept lesions, ``doubtful`` subtypes of those that were nearly kept, and ``confidences`` in and next to
-    each candidate.
+    The logits become the kept lesions' labels (1, slabs, rows, columns), and ``candidates`` is added.
     """
 
     def __init__(
@@ -60,38 +97,45 @@ class FindLesionsd(Transform):
         part_ml: float,
         crescent_mm: float | None = None,
         slope: float | None = None,
+        keys: KeysCollection = "pred",
+        image_key: str = "image",
     ) -> None:
+        super().__init__(keys)
+        self.image_key = image_key
         self.crescent_mm, self.slope = crescent_mm, slope
         self.outline, self.confidence, self.core_ml, self.part_ml = outline, confidence, core_ml, part_ml
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        logits = data["pred"].as_subclass(torch.Tensor).detach().float().cpu()
-        logits = logits.reshape(logits.shape[-4:])  # A batch of one may come as it is.
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        data = dict(data)
+        for key in self.key_iterator(data):
+            logits = data[key].as_subclass(torch.Tensor).detach().float().cpu()
+            # A batch of one may come as it is.
+            labels, data[CANDIDATES] = self._decide(logits.reshape(logits.shape[-4:]), head_of(data[self.image_key]))
+            data[key] = torch.from_numpy(labels[None])
+        return data
+
+    def _decide(self, logits: torch.Tensor, head: Head) -> tuple[np.ndarray, Candidates]:
         probability = logits[0].sigmoid().numpy()
         if not np.isfinite(probability).all():
             raise InputError("the model's output is not finite, so its weights are unusable")
-        candidates, _ = ndimage.label(probability > self.outline, TOUCHING)
-        evidence = probability * ~ndimage.maximum_filter(data["bone"], footprint=ABOVE_AND_BELOW, mode="constant")
-        voxel_ml = np.broadcast_to(data["model_grid"].voxel_ml[:, None, None], probability.shape)
-        regions = [(box, candidates[box] == number) for number, box in enumerate(ndimage.find_objects(candidates), 1)]
-        subtypes, doubtful = np.zeros((2, *probability.shape), np.uint8)
+        if probability.shape != head.bone.shape:
+            raise InputError("the prediction is not on the model grid; a batch must hold one scan, unpadded")
+        numbers, _ = ndimage.label(probability > self.outline, TOUCHING)
+        evidence = probability * ~ndimage.maximum_filter(head.bone, footprint=ABOVE_AND_BELOW, mode="constant")
+        voxel_ml = np.broadcast_to(head.grid.voxel_ml[:, None, None], probability.shape)
+        kept, doubtful = np.zeros((2, *probability.shape), np.uint8)
         confidences = np.zeros(probability.shape, np.float32)
-        for box, inside in regions:
+        for number, box in enumerate(ndimage.find_objects(numbers), 1):
+            inside = numbers[box] == number
             core = self._core(evidence[box][inside], voxel_ml[box][inside])
             confidences[box][inside] = confidence = calibrate(core, self.confidence, self.slope)
             if confidence >= DOUBTFUL_FROM:
                 votes = logits[(slice(1, None), *box)].softmax(0).numpy() * inside
-                labels = subtypes if core >= self.confidence else doubtful
-                labels[box][inside] = self._vote(votes, inside, voxel_ml[box], data["model_grid"].pixel_mm)[inside]
-        return {
-            **data,
-            "probability": probability,
-            "subtypes": subtypes,
-            "doubtful": doubtful,
-            "confidences": ndimage.maximum_filter(confidences, (1, 3, 3)),
-            "outline": self.outline,
-            "scan_probability": max(float(confidences.max()), calibrate(0, self.confidence, self.slope)),
-        }
+                labels = kept if core >= self.confidence else doubtful
+                labels[box][inside] = self._vote(votes, inside, voxel_ml[box], head.grid.pixel_mm)[inside]
+        greatest = max(float(confidences.max()), calibrate(0, self.confidence, self.slope))
+        nearby = ndimage.maximum_filter(confidences, (1, 3, 3))
+        return kept, Candidates(head.grid, probability, self.outline, nearby, doubtful, greatest)
 
     def _core(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
         order = np.argsort(-probabilities)
@@ -125,23 +169,15 @@ def _slenderness(inside: np.ndarray) -> float:
     return float(np.average((areas / thickness) ** 2 / thickness, weights=areas))
 
 
-class ToScanGridd(Transform):
-    """Replaces ``pred`` by the mask on the scan's own grid, as (1, columns, rows, slices), which is NIfTI's order.
+class ToScanGridd(MapTransform):
+    """Takes the labels of :class:`FindLesionsd` to the scan's own grid, as a MetaTensor (1, columns, rows, slices)."""
 
-    The outline is drawn on the interpolated probability, so it is smooth at the scan's resolution.
-    """
+    def __init__(self, keys: KeysCollection = "pred", image_key: str = "image") -> None:
+        super().__init__(keys)
+        self.image_key = image_key
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        mask = outline_on_scan(data["subtypes"], data["probability"], data["outline"], data["model_grid"])
-        return {**data, "pred": torch.from_numpy(mask.T[None])}
-
-
-def outline_on_scan(labels: np.ndarray, probability: np.ndarray, outline: float, grid: ModelGrid) -> np.ndarray:
-    """Labels on the model grid as a mask on the scan's."""
-    nearby = np.where(labels > 0, labels, ndimage.maximum_filter(labels, (1, 3, 3)))
-    mask = grid.to_scan(nearby, "nearest", np.uint8)
-    inside = grid.to_scan(probability * (nearby > 0), "bilinear", bool, lambda p: p > outline)
-    for plane, kept in zip(mask, inside, strict=True):
-        if plane.any():  # Memory that is never written to costs nothing.
-            plane *= kept
-    return mask
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        data = dict(data)
+        for key in self.key_iterator(data):
+            data[key] = on_scan_grid(data[CANDIDATES].on_scan(as_array(data[key])[0]), scan_of(data[self.image_key]))
+        return data

@@ -1,17 +1,18 @@
 """Makes a training crop look as if another scanner had taken it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
 from scipy import ndimage
 
 from brainbleed.imaging.intensity import BRAIN_HU, LINEAR_HU, compand, expand
 from brainbleed.transforms.noise import ct_noise, smooth_field
+from brainbleed.transforms.random_crop_transform import RandCropTransform
+from brainbleed.transforms.sample import DEPTH
 
 
-class RandScannerd(RandomizableTransform):
+class RandScannerd(RandCropTransform):
     """Varies the contrast, offset, sharpness, noise and beam hardening of ``image`` (slabs, rows, columns).
 
     It needs ``depth``, the distance below the skull in millimeters.
@@ -24,6 +25,7 @@ class RandScannerd(RandomizableTransform):
         rim_hu: the strongest brightening under the skull.
         partial_volume: the greatest share of a neighboring slab that is mixed in.
         bloom_hu: the strongest brightening right at the skull.
+        keys: the image.
     """
 
     def __init__(
@@ -35,13 +37,14 @@ class RandScannerd(RandomizableTransform):
         rim_hu: float = 22.0,
         partial_volume: float = 0.05,
         bloom_hu: float = 35.0,
+        keys: KeysCollection = "image",
     ) -> None:
-        super().__init__(prob)
+        super().__init__(prob, keys)
         self.gain, self.offset_hu, self.noise_hu, self.rim_hu = gain, offset_hu, noise_hu, rim_hu
         self.partial_volume, self.bloom_hu = partial_volume, bloom_hu
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image, depth, rng = data["image"], data["depth"], self.R
+    def change(self, image: np.ndarray, crop: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict]:
+        depth, rng = crop[DEPTH], self.R
         if rng.rand() < self.prob:
             # A little of the bone in the next slab is enough to make brain as bright as blood.
             hu, share = expand(image), float(np.exp(rng.uniform(np.log(0.005), np.log(self.partial_volume))))
@@ -65,4 +68,4 @@ class RandScannerd(RandomizableTransform):
             change += bloom * np.exp(-depth / rng.uniform(1.4, 2.6)) * np.minimum(depth, 1)
         # Air and bone are companded, so the change fades out toward them.
         softness = np.clip(np.minimum(image - LINEAR_HU[0], LINEAR_HU[1] - image) / 20 + 0.5, 0, 1)
-        return {**data, "image": image + softness * change}
+        return image + softness * change, {}

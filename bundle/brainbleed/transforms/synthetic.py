@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
 from scipy import ndimage
 from scipy.special import expit
 
 from brainbleed.imaging.intensity import BRAIN_HU, LINEAR_HU
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.transforms.noise import ct_noise, smooth_field
+from brainbleed.transforms.random_crop_transform import RandCropTransform
+from brainbleed.transforms.sample import DEPTH, LABEL, MIDLINE, SUBTYPE
 
 MIN_PIXELS = 6
 CONVEXITY_DEPTH_MM = 30
@@ -241,40 +242,48 @@ KINDS = {
 }
 
 
-class RandSyntheticBleedd(RandomizableTransform):
+class RandSyntheticBleedd(RandCropTransform):
     """Paints one bleed into a crop without blood and labels it, or paints a look-alike and does not.
 
-    The sample holds ``image`` and ``depth`` (slabs, rows, columns), in companded HU and millimeters below the skull,
-    ``midline`` (rows, columns), in millimeters from it, and ``label`` (2, rows, columns), the middle slab's share of
-    blood and its subtype.
+    It needs the crop's ``depth``, ``midline`` and ``label``, and sets ``label`` and ``subtype``.
 
     Args:
         pixel_mm: the crop's pixel size.
         slab_mm: the distance between its slabs.
         prob: the chance that a crop gets a bleed.
         subtypes: for each subtype or look-alike ``[relative frequency, lowest HU, highest HU]``, companded.
+        keys: the image.
     """
 
-    def __init__(self, pixel_mm: float, slab_mm: float, prob: float, subtypes: Mapping[str, list[float]]) -> None:
-        super().__init__(prob)
+    def __init__(
+        self,
+        pixel_mm: float,
+        slab_mm: float,
+        prob: float,
+        subtypes: Mapping[str, list[float]],
+        keys: KeysCollection = "image",
+    ) -> None:
+        super().__init__(prob, keys)
         if unknown := set(subtypes) - set(KINDS):
             raise ValueError(f"unknown subtypes {sorted(unknown)}; choose from {list(KINDS)}")
         self.pixel_mm, self.slab_mm, self.subtypes = pixel_mm, slab_mm, subtypes
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image, depth, rng = data["image"], data["depth"], self.R
+    def change(self, image: np.ndarray, crop: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict]:
+        depth, rng = crop[DEPTH], self.R
         middle = len(image) // 2
-        if rng.rand() >= self.prob or data["label"][0].any() or depth[middle].max() < MIN_DEPTH_MM:
-            return dict(data)
+        if rng.rand() >= self.prob or crop[LABEL].any() or depth[middle].max() < MIN_DEPTH_MM:
+            return image, {}
         frequencies = np.array([settings[0] for settings in self.subtypes.values()])
         name = str(rng.choice(list(self.subtypes), p=frequencies / frequencies.sum()))
         kind = KINDS[name]
-        site = _Site(rng, ndimage.uniform_filter(image, (1, 3, 3)), depth, data["midline"], self.pixel_mm, self.slab_mm)
+        site = _Site(
+            rng, ndimage.uniform_filter(image, (1, 3, 3)), depth, crop[MIDLINE][0], self.pixel_mm, self.slab_mm
+        )
         # Where bone shares the pixel, blood would not show, and a label would teach that such brightness is blood.
         blood = kind.shape(site) * np.minimum(2 * depth, 1) * np.clip((85 - image) / 25, 0, 1)
         shows = (blood[middle] > 0.5) & (image[middle] < BRAIN_HU + 15)
         if kind.subtype and np.count_nonzero(shows) < MIN_PIXELS:
-            return dict(data)
+            return image, {}
 
         if rng.rand() < kind.blow and depth[middle].max() > CONVEXITY_DEPTH_MM:
             image = _swell_scalp(site, image, ndimage.maximum_filter(shows, 9) if kind.subtype else depth > 0)
@@ -290,11 +299,11 @@ class RandSyntheticBleedd(RandomizableTransform):
         # What is brighter than brain is bone that shares the pixel, and stays.
         painted = image + blood * (density - np.minimum(image, BRAIN_HU + 10))
         if not kind.subtype:
-            return {**data, "image": painted.astype(np.float32)}
+            return painted.astype(np.float32), {}
         painted = np.minimum(painted, np.maximum(image, LINEAR_HU[1]))
         # Radiologists draw a little outside the edge.
         share = np.clip(2.5 * blood[middle] - 0.4, 0, 1)
         if kind.margin:
             share = np.maximum(share, np.minimum(2 * ndimage.uniform_filter(share, 3), 1) * (depth[middle] > 0))
-        label = np.stack([share, np.full_like(share, LABEL_VALUES[kind.subtype])])
-        return {**data, "image": painted.astype(np.float32), "label": label.astype(np.float32)}
+        share = share.astype(np.float32)[None]
+        return painted.astype(np.float32), {LABEL: share, SUBTYPE: np.full_like(share, LABEL_VALUES[kind.subtype])}

@@ -7,9 +7,9 @@ import nibabel
 import numpy as np
 from isal import igzip
 
+from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.imaging.scan import Scan
-from brainbleed.readers.volume_file import nifti_header
 
 
 def save_on_output_grid(path: Path, array: np.ndarray, scan: Scan, fill: float | None = None) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from brainbleed.files import KEPT_FOLDER, STATE_FOLDER, file_digest, read_json, write_json
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.readers import Study
-from brainbleed.writers.case_record import CaseRecord, set_aside
+from brainbleed.results.case_record import CaseRecord, set_aside
 from brainbleed.writers.tables import read_cell, write_csv
 
 SUMMARY, FORMAT_VERSION = "summary.csv", 1

@@ -16,9 +16,9 @@ from brainbleed.files import KEPT_FOLDER, STAGING_PREFIX, STATE_FOLDER, read_jso
 from brainbleed.findings.result import Result
 from brainbleed.imaging.scan import Scan
 from brainbleed.readers import Study
+from brainbleed.results.case_record import MANIFEST, CaseRecord, findings_digest, move_into, scan_key, write_manifest
+from brainbleed.results.summary import SUMMARY, Summary, result_row
 from brainbleed.writers.case_files import OUR_FILES, RESULT, CaseFiles, basic_groups
-from brainbleed.writers.case_record import MANIFEST, CaseRecord, findings_digest, move_into, scan_key, write_manifest
-from brainbleed.writers.summary import SUMMARY, Summary, result_row
 
 # The summary is written after each study, unless that would take more than this share of the time.
 SUMMARY_TIME_SHARE = 0.05

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from brainbleed.evaluation.scores import Truth, finite_mean
 from brainbleed.inference.segmenter import Segmenter
-from brainbleed.training.scores import Truth, finite_mean
-from brainbleed.transforms import FindLesionsd, LoadScand, ToScanGridd
+from brainbleed.transforms import FindLesionsd
 from brainbleed.transforms.lesions import calibrate, core_log_odds
+from brainbleed.transforms.sample import CANDIDATES, as_array
 from brainbleed.weights import load_model
 
 OUTLINES = (0.15, 0.25, 0.35, 0.5)
@@ -22,25 +22,22 @@ Rows = Sequence[Mapping[str, Any]]
 
 def sweep(segmenter: Segmenter, thresholds: Mapping[str, Any], case: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """A case's scores at each ``outline`` and ``confidence``. Their ``probability`` is the best core."""
-    sample = segmenter.preprocessing(LoadScand(label_key="label")(case))
-    with torch.inference_mode():
-        sample["pred"] = segmenter.inferer(sample["image"][None].to(segmenter.device), segmenter.network)[0]
+    sample = segmenter.logits(case)
     truth = Truth(sample)
     for outline in OUTLINES:
         # With these, each lesion's confidence is its core. A higher threshold only drops whole lesions.
         lenient: dict[str, Any] = {**thresholds, "outline": outline, "confidence": 0.5, "slope": None}
-        lenient.pop("clear", None)
-        found = ToScanGridd()(FindLesionsd(**lenient)(sample))
-        mask = found["pred"][0].numpy().T
+        found = FindLesionsd(**lenient)(sample)
+        candidates = found[CANDIDATES]
+        mask = candidates.on_scan(as_array(found["pred"])[0])
         voxels = np.array(np.unravel_index(np.flatnonzero(mask != 0), mask.shape))
-        cores = found["model_grid"].values_at(found["confidences"], truth.grid.to_patient(*voxels))
-        cores, lesions = np.unique(cores, return_inverse=True)
+        cores, lesions = np.unique(candidates.confidence_at(truth.grid.to_patient(*voxels)), return_inverse=True)
         rows: dict[bytes, dict[str, Any]] = {}  # Most thresholds keep the same lesions.
         for confidence in CONFIDENCES.tolist():
             chosen = cores >= confidence
             if (key := chosen.tobytes()) not in rows:
                 kept = tuple(voxels[:, chosen[lesions]])
-                rows[key] = truth.score(kept, mask[kept], found["scan_probability"])
+                rows[key] = truth.score(kept, mask[kept], candidates.scan_probability)
             yield {"outline": outline, "confidence": confidence, **rows[key]}
 
 

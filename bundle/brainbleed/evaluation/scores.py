@@ -11,17 +11,14 @@ from ignite.engine import Engine, Events
 from ignite.metrics import Metric
 from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance, compute_roc_auc
 
+from brainbleed.evaluation.held_out import describe_uses
 from brainbleed.files import write_json
 from brainbleed.labels import SUBTYPES
 from brainbleed.readers.volume_file import volume_stem
+from brainbleed.transforms.sample import CANDIDATES, LABEL, as_array, scan_of
 from brainbleed.writers.tables import write_csv
 
 DISTANCES = ("hausdorff95_mm", "mean_surface_distance_mm")
-
-
-def whole_scan_batch(sample: Mapping[str, Any], device: torch.device, non_blocking: bool = False) -> tuple:
-    """An evaluator's ``prepare_batch`` for samples that come one by one, uncollated."""
-    return sample["image"][None].to(device, non_blocking=non_blocking), sample["label"]
 
 
 class RowScores(Metric):
@@ -33,14 +30,18 @@ class RowScores(Metric):
         self.rows: list[dict[str, Any]] = []
 
     def iteration_completed(self, engine: Any) -> None:
-        self.update(engine.state.batch | engine.state.output)
+        batch, output = engine.state.batch, engine.state.output
+        for sample, its in zip(batch, output, strict=True) if isinstance(batch, list) else [(batch, output)]:
+            self.update(sample | its)
 
 
 class Truth:
     """A sample's label, to score masks against."""
 
     def __init__(self, sample: Mapping[str, Any]) -> None:
-        self.case, self.grid, self.label = volume_stem(Path(sample["path"])), sample["scan"].grid, sample["label"]
+        scan = scan_of(sample["image"])
+        self.case, self.grid = volume_stem(Path(scan.source or "scan")), scan.grid
+        self.label = as_array(sample[LABEL])[0].T
         self.volume_ml, self.subtype = self.grid.volume_ml(self.label), _main_subtype(self.label)
 
     def score(self, voxels: Sequence[np.ndarray], subtypes: np.ndarray, probability: float) -> dict[str, Any]:
@@ -67,9 +68,10 @@ class CaseScores(RowScores):
         super().__init__()
 
     def update(self, sample: Mapping[str, Any]) -> None:
-        grid, mask, label = sample["scan"].grid, sample["pred"][0].numpy().T, sample["label"]
+        truth, mask = Truth(sample), as_array(sample["pred"])[0].T
+        grid, label = truth.grid, truth.label
         voxels = np.nonzero(mask)
-        row = Truth(sample).score(voxels, mask[voxels], sample["scan_probability"])
+        row = truth.score(voxels, mask[voxels], sample[CANDIDATES].scan_probability)
         row |= dict.fromkeys(DISTANCES, math.nan)
         if self.surface_distances and row["true_ml"] and row["predicted_ml"]:
             found, true = (torch.from_numpy(array > 0)[None, None] for array in (mask, label))
@@ -79,7 +81,7 @@ class CaseScores(RowScores):
             row["mean_surface_distance_mm"] = compute_average_surface_distance(
                 found, true, symmetric=True, **options
             ).item()
-        self.rows.append(row)
+        self.rows.append(row | ({"use": sample["use"]} if "use" in sample else {}))
 
     def compute(self) -> dict[str, float]:
         return summarize(self.rows)
@@ -118,9 +120,11 @@ class ScoreWriter:
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._write)
 
     def _write(self) -> None:
-        write_scores(self.table, self.scores.rows, summary := self.scores.compute())
+        summary, uses = self.scores.compute(), [row["use"] for row in self.scores.rows if "use" in row]
+        write_scores(self.table, self.scores.rows, summary | ({"held_out": set(uses) == {"unseen"}} if uses else {}))
         if self.echo:
             print(*(f"{name:>26}  {value:.3g}" for name, value in summary.items()), sep="\n")
+            print(describe_uses(uses))
             print(f"Written to {self.table.parent}")
 
 
