@@ -8,5 +8,6 @@ architecture#stem_stride: 2
 architecture#foreground_bias: -4.0
 # So few steps need a faster optimizer than Adam at 0.0001.
 learning_rate: 0.008
-optimizer: "%muon"
-lr_scheduler: "%rise_and_fall"
+optimizer#_target_: brainbleed.training.Muon
+optimizer#weight_decay: 0.05
+lr_scheduler#base_lr: "$@learning_rate / 1000"

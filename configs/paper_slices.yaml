@@ -18,8 +18,9 @@ model_input:
   clahe: null
 thresholds#outline: 0.5
 thresholds#crescent_mm: null  # The network's head alone tells subdural from epidural.
-optimizer: {_target_: torch.optim.Adam, params: "$@network.parameters()", lr: "@learning_rate"}
-lr_scheduler: {_target_: torch.optim.lr_scheduler.ConstantLR, optimizer: "@optimizer", factor: 1}
+optimizer#_target_: torch.optim.Adam
+optimizer#weight_decay: 0
+lr_scheduler#base_lr: "@learning_rate"  # So the rate is constant.
 
 slices:
   _target_: brainbleed.papers.load_slices

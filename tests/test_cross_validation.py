@@ -15,6 +15,7 @@ from brainbleed.prepare.datalist import load_cases
 from brainbleed.prepare.dataset import prepare
 from brainbleed.transforms import LoadScand
 from brainbleed.transforms.lesions import calibrate
+from brainbleed.transforms.sample import scan_of
 from brainbleed.weights import load_model
 from helpers import ROOT, write_pairs
 
@@ -68,8 +69,8 @@ def test_the_sweep_gives_what_the_pipeline_does(dataset):
     for case in load_cases(dataset, "validation", 0):
         chosen = [thresholds[name] for name in ("outline", "confidence", "slope")]
         (row,) = rows_at(list(sweep(segmenter, thresholds, case)), *chosen)
-        sample = LoadScand(label_key="label")(case)
-        result = segmenter(sample["scan"])
+        sample = LoadScand()(case)
+        result = segmenter(scan_of(sample["image"]))
         voxels = np.nonzero(result.mask)
         expected = Truth(sample).score(voxels, result.mask[voxels], result.probability)
         assert {key: row[key] for key in expected} == pytest.approx(expected, abs=1e-3, nan_ok=True)
@@ -88,7 +89,7 @@ def test_one_command_scores_every_patient_once(dataset, out):
     assert {row["fold"] for row in rows} == {"0", "1"} and "Called epidural" in printed
 
     longer = subprocess.run([sys.executable, ROOT / "scripts/cross_validate.py", dataset, out], capture_output=True)
-    assert longer.returncode == 1 and b"other settings" in longer.stderr
+    assert longer.returncode == 1 and b"other data or settings" in longer.stderr
 
 
 def test_monais_networks_are_compared(dataset, out):

@@ -73,7 +73,7 @@ def test_every_parameter_gets_a_gradient(layer, mixed_precision):
     with torch.autocast("cpu", enabled=mixed_precision):
         loss(network(torch.randn(2, 2, 32, 48)), torch.ones(2, 2, 32, 48)).backward()
     assert all(weight.grad.any() and weight.grad.isfinite().all() for weight in network.parameters())
-    assert (loss.parts["kl_loss"] > 0) == (layer is not None)
+    assert (loss.parts.get("kl_loss", 0) > 0) == (layer is not None)
 
 
 def test_eval_mode_is_deterministic_and_a_trained_network_can_be_copied():

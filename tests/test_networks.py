@@ -28,10 +28,10 @@ SMALL = {"in_channels": 2, "out_channels": 3, "channels": [8, 16, 24]}
     ],
 )
 def test_every_parameter_gets_a_gradient(options):
-    network = CSRSAMUNet(**SMALL, num_classes=2, **options)
-    logits, classes = network.segment_and_classify(torch.randn(2, 2, 16, 24))
-    assert logits.shape == (2, 3, 16, 24) and classes.shape == (2, 2)
-    (logits.square().sum() + classes.square().sum()).backward()
+    network = CSRSAMUNet(**SMALL, **options)
+    logits = network(torch.randn(2, 2, 16, 24))
+    assert logits.shape == (2, 3, 16, 24)
+    logits.square().sum().backward()
     assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 

@@ -38,7 +38,7 @@ BCE = -(2 * math.log(0.8) + 3 * math.log(0.2)) / 5
 def test_loss_overlays_by_hand(name, expected):
     parser = ConfigParser()
     parser.read_config([str(ROOT / "configs" / file) for file in ("train.json", f"loss_{name}.yaml")])
-    loss = parser.get_parsed_content("loss")(PROBABILITY.logit(), TRUTH.repeat(1, 2, 1, 1))
+    loss = parser.get_parsed_content("task_loss")(PROBABILITY.logit(), TRUTH.repeat(1, 2, 1, 1))
     assert loss.item() == pytest.approx(expected, abs=1e-4)
 
 
@@ -82,9 +82,9 @@ def test_smote_blends_near_neighbors_of_the_small_class_with_their_masks():
     [("slice", 50 / 318, [318], [50]), ("class", 46 / 229, [173, 56], [35, 11])],
 )
 def test_splits_give_the_papers_counts(split_by, share, counts, tested):
-    slices = [{"subtype": subtype, "slice": n} for subtype, count in enumerate(counts) for n in range(count)]
+    slices = [{"class": subtype, "slice": n} for subtype, count in enumerate(counts) for n in range(count)]
     split = split_slices(slices, split_by, share, fold=0, seed=0)
-    assert np.bincount([each["subtype"] for each in split["test"]]).tolist() == tested
+    assert np.bincount([each["class"] for each in split["test"]]).tolist() == tested
     assert len(split["training"]) == sum(counts) - sum(tested)
     assert not any(each in split["training"] for each in split["test"])
 
@@ -94,7 +94,7 @@ def test_slice_scores_by_hand():
     truth = torch.tensor([[1.0, 1, 1, 1], [0, 1, 0, 0]]).view(2, 1, 1, 4)
     prediction = torch.cat([blood, torch.zeros_like(blood), torch.ones_like(blood)], dim=1)
     scores = SliceScores(classes=True)
-    scores.update({"pred": prediction, "label": truth, "case": "ab", "slice": [1, 1], "subtype": [SUBDURAL, EPIDURAL]})
+    scores.update({"pred": prediction, "label": truth, "case": "ab", "slice": [1, 1], "class": [SUBDURAL, EPIDURAL]})
     expected = {"dice": 0.8, "iou": 4 / 6, "mean_dice": 0.5, "accuracy": 0.5, "sensitivity": 1, "specificity": 0}
     assert {name: scores.compute()[name] for name in expected} == pytest.approx(expected)
 
@@ -123,7 +123,7 @@ def test_smote_sees_only_the_training_slices(dataset, out):
     config = paper_config("paper_csr_sam.yaml", dataset, out)
     training, test = (config.get_parsed_content(f"{part}#dataset").data for part in ("train", "validate"))
     assert not {(each["case"], each["slice"]) for each in training} & {(each["case"], each["slice"]) for each in test}
-    (epidural, subdural), tested = (np.bincount([each["subtype"] for each in part])[1:] for part in (training, test))
+    (epidural, subdural), tested = (np.bincount([each["class"] for each in part])[1:] for part in (training, test))
     assert epidural == subdural and tested[0] > tested[1]
     image = config.get_parsed_content("train#dataset")[0]["image"]
     assert image.shape == (1, 256, 256) and image.min() >= 0 and image.max() <= 1

@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 from brainbleed import InputError
 from brainbleed.prepare import ct_ich
 from brainbleed.prepare.datalist import load_cases
+from brainbleed.prepare.patients import patients_by_name
+from dicom_files import write_series
 from helpers import small_phantom, write_nifti, write_pairs
 
 SCAN, LABEL = small_phantom()
@@ -127,7 +129,7 @@ def test_csv_keeps_a_patients_scans_in_one_fold(as_saved, prepare, tmp_path, out
 
 def test_names_tell_the_patient(prepare, tmp_path, out):
     for name in ("sub-01_ses-1", "sub-01_ses-2", "sub-02_ses-1"):
-        write_nifti(tmp_path / f"ct/{name}.nii")
+        write_nifti(tmp_path / f"ct/{name}.nii", small_phantom(seed=sum(name.encode()) + int(name[5]))[0].hu)
         write_nifti(tmp_path / f"seg/{name}_mask.nii", LABEL.clip(0, 1))
     prepare(tmp_path / "ct", "--labels", tmp_path / "seg")
     assert [case["fold"] for case in datalist(out)["training"]] == [0, 0, 1]
@@ -174,3 +176,71 @@ def test_a_patient_on_both_sides_is_refused(tmp_path):
     (tmp_path / "datalist.json").write_text(json.dumps({"training": cases}))
     with pytest.raises(InputError, match="patient a is in more than one fold"):
         load_cases(tmp_path, "training", 0)
+
+
+@pytest.mark.parametrize(
+    "name", ["perihematomal edema", "scalp hematoma", "ventricles", "subdural hygroma", "blood vessel"]
+)
+def test_only_whole_known_names_are_blood(name, prepare, tmp_path):
+    (write_pairs(tmp_path / "in") / "dataset.json").write_text(json.dumps({"labels": {"background": 0, name: 1}}))
+    assert f"{name!r} is not known" in prepare(tmp_path / "in").err
+
+
+def test_the_mapping_is_printed(prepare, tmp_path):
+    names = {"Acute_Subdural_Haematoma": 1, "no hemorrhage": 2, "Intraventricular hemorrhage (IVH)": 3, "ICH": 4}
+    (write_pairs(tmp_path / "in") / "dataset.json").write_text(json.dumps({"labels": names}))
+    assert "1 is subdural, 2 is no blood, 3 is intraventricular, 4 is unspecified" in prepare(tmp_path / "in").out
+
+
+@pytest.mark.parametrize(
+    ("names", "groups"),
+    [
+        ("ich2024_001_base ich2024_001_24h ich2024_002_base", [0, 0, 1]),
+        ("ich2024_001_base ich2024_001_24h", [0, 0]),
+        ("p01a p01b p02a p010", [0, 0, 1, 2]),
+        ("sub-01_ses-1 sub-01_ses-2", [0, 0]),
+        ("ID_0a1b2c3d ID_0f9e8d7c", [0, 1]),
+    ],
+)
+def test_the_patient_in_a_name(names, groups):
+    patients = patients_by_name(names.split(), None)
+    assert [list(dict.fromkeys(patients)).index(patient) for patient in patients] == groups
+
+
+def test_a_patient_id_or_equal_voxels_make_one_patient(prepare, tmp_path, out):
+    for number, (seed, patient) in enumerate([(0, "A"), (1, "A"), (2, "B"), (2, "C"), (3, "D")]):
+        write_series(small_phantom(seed=seed)[0], tmp_path / f"images/scan{number}", PatientID=f"SECRET-{patient}")
+        write_nifti(tmp_path / f"labels/scan{number}.nii", LABEL.clip(0, 1))
+    assert "of 3 patients" in prepare(tmp_path).out
+    assert [case["patient"] for case in datalist(out)["training"]] == ["scan0", "scan0", "scan2", "scan2", "scan4"]
+    assert "secret" not in json.dumps(datalist(out)).lower()
+
+
+def splits(out):
+    return {
+        split: [case["patient"] for case in load_cases(out, split, 0)] for split in ("training", "validation", "test")
+    }
+
+
+@pytest.mark.parametrize("heading", ["Set", "Used for"])
+def test_a_tables_own_split_and_patients_are_honored(heading, prepare, tmp_path, out):
+    write_pairs(tmp_path, 4)
+    cells = ["7,Train,x", "7,train,x", "8,Val,x", "9,TEST,x"]
+    rows = "".join(f"images/case{n}.nii.gz,labels/case{n}.nii.gz,{cell}\n" for n, cell in enumerate(cells))
+    (tmp_path / "pairs.csv").write_text(f"image,label,Patient No,{heading},Site\n{rows}")
+    assert "not understood, and are ignored: site" in prepare(tmp_path / "pairs.csv").out
+    assert splits(out) == {"training": ["7", "7"], "validation": ["8"], "test": ["9"]}
+
+
+def test_a_decathlons_test_and_validation_sections(prepare, tmp_path, out):
+    cases = [{"image": f"images/case{n}.nii.gz", "label": f"labels/case{n}.nii.gz"} for n in range(3)]
+    described = {"training": cases[:1], "validation": cases[1:2], "test": [cases[2], "imagesTs/unlabeled.nii.gz"]}
+    (write_pairs(tmp_path / "in", 3) / "dataset.json").write_text(json.dumps(described))
+    assert "no label are left out" in prepare(tmp_path / "in").out
+    assert splits(out) == {"training": ["case0"], "validation": ["case1"], "test": ["case2"]}
+
+
+def test_a_datalists_unknown_section_is_named(tmp_path):
+    (tmp_path / "datalist.json").write_text(json.dumps({"training": [], "holdout": [{"image": "a", "label": "b"}]}))
+    with pytest.raises(InputError, match="'holdout' is not understood"):
+        load_cases(tmp_path, "training", -1)

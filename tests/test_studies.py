@@ -110,6 +110,11 @@ def test_names_lead_to_the_source_and_stay_as_an_export_grows(is_flat, segment, 
     assert is_flat or sorted(names[1].values()) == ["patient1", "patient2", "patient3"]
 
 
+def test_a_dicom_folder_keeps_its_name_beside_a_volume(tmp_path):
+    write_nifti(write_series(NORMAL, tmp_path / "scan") / "converted.nii")
+    assert [study.case for study in find_studies(tmp_path / "scan")] == ["scan", "converted"]
+
+
 def test_volumes_with_one_name_are_called_after_their_folders(tmp_path):
     for name in ("p1/ct.nii", "p2/day1/ct.nii.gz", "p2/other.nii"):
         write_nifti(tmp_path / name)

@@ -16,6 +16,7 @@ import brainbleed
 from brainbleed.evaluation.scores import summarize
 from brainbleed.networks import build_network
 from brainbleed.prepare.dataset import prepare
+from brainbleed.training.launch import Run
 from brainbleed.weights import load_model
 from dicom_files import write_series
 from helpers import (
@@ -74,7 +75,9 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, dataset, out):
     with subprocess.Popen(
         bundle_command(*training_arguments(dataset, out)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     ) as process:
-        wait_for(lambda: (out / "checkpoint.pt").exists() and torch.load(out / "checkpoint.pt")["epoch"] > 0)
+        wait_for(
+            lambda: (out / "checkpoint.pt").exists() and torch.load(out / "checkpoint.pt")["trainer"]["iteration"] > 0
+        )
         process.kill()
     assert "Resuming after epoch" in run_bundle(*training_arguments(dataset, out)).stdout
     torch.testing.assert_close(torch.load(out / "model_last.pt"), torch.load(trained / "model_last.pt"))
@@ -124,7 +127,12 @@ def test_fine_tuning_on_a_short_scan_with_crops_larger_than_it(tmp_path, out):
 )
 def test_a_misspelt_override_is_an_error(config, override, hint):
     with pytest.raises(brainbleed.InputError, match=f"--{override} is not a setting.*{hint}"):
-        run_here(config, **{override: 1})
+        Run([config], **{override: 1})
+
+
+def test_a_misspelt_option_stops_the_command(tmp_path):
+    finished = run_bundle("run", "training", "--config_file", ROOT / "configs/train.json", "--epoch=1", cwd=tmp_path)
+    assert finished.returncode == 1 and finished.stderr.endswith("did you mean --epochs?\n")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +158,7 @@ def test_the_three_interfaces_agree(command, tmp_path, out):
 
 
 def test_evaluate_writes_each_case_and_the_whole(dataset, out):
-    run_here("evaluate.json", dataset_dir=dataset, output_dir=out)
+    run_here("evaluate.json", dataset_dir=dataset, output_dir=out, fold=0)
     bleed, normal = sorted(
         csv.DictReader((out / "cases.csv").read_text().splitlines()), key=lambda row: -float(row["true_ml"])
     )
@@ -171,8 +179,11 @@ def test_volume_agreement_and_brier_score_by_hand():
 @pytest.mark.parametrize("overlay", [[], ["scg_gcn.yaml"]], ids=["csr-sam", "scg-gcn"])
 def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out):
     prepare(write_pairs(tmp_path / "source", 5), tmp_path / "data", folds=2)  # Three validation scans for two ranks.
-    save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + str(torch.distributed.get_rank()))"
-    (tmp_path / "spy.json").write_text(json.dumps({"finalize#0": f"{save_head} or torch.distributed.barrier()"}))
+    save_head = f"$torch.save(@network_def.head.state_dict(), '{tmp_path}/rank' + os.environ['RANK'])"
+    threads = "$print([open(name).read() for name in glob.glob('/proc/self/task/*/comm')])"
+    (tmp_path / "spy.json").write_text(
+        json.dumps({"+imports": ["$import os", "$import glob"], "+finalize": [save_head, threads]})
+    )
     configs = [
         *(str(ROOT / "configs" / name) for name in ("train.json", *overlay, "multi_gpu_train.json")),
         str(tmp_path / "spy.json"),
@@ -183,6 +194,7 @@ def test_two_processes_end_alike_and_score_each_scan_once(overlay, tmp_path, out
     assert finished.returncode == 0, finished.stderr
     torch.testing.assert_close(torch.load(tmp_path / "rank0"), torch.load(tmp_path / "rank1"))
     assert finished.stdout.count("Epoch 1/1") == finished.stdout.count("val_specificity") == 1
+    assert "gloo_runloop" not in finished.stdout  # A thread that outlives the run can abort its exit.
     assert ("kl_loss" in finished.stdout) == bool(overlay)
 
 
@@ -206,5 +218,5 @@ def test_weights_of_format_1_still_segment_and_fine_tune(dataset, command, tmp_p
 
 def test_fine_tuning_scg_gcn_needs_only_its_name(dataset, out):
     run_here("train.json", dataset_dir=dataset, output_dir=out, init_weights="scg-gcn", **SHORT | {"epochs": 1})
-    assert load_model(out / "model.pt").identity["name"] == "scg-gcn"
+    assert load_model(out / "model.pt").identity["name"] == "scg-gcn-fine-tuned"
     assert EventAccumulator(str(out)).Reload().Scalars("kl_loss")[0].value > 0

@@ -3,27 +3,40 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from monai.data import MetaTensor
 from scipy.spatial.transform import Rotation
 
+from brainbleed.imaging.head import Head
 from brainbleed.imaging.intensity import compand, expand
 from brainbleed.imaging.scan import Scan
 from brainbleed.imaging.skull import cranial_cavity, depth_below_skull
 from brainbleed.labels import LABEL_VALUES, SUBTYPES
-from brainbleed.transforms import CLAHEd, FindLesionsd, RandBloodContrastd, RandSyntheticBleedd, ToModelGridd
+from brainbleed.transforms import (
+    CLAHEd,
+    FindLesionsd,
+    LoadScand,
+    RandBloodContrastd,
+    RandSlabCropd,
+    RandSyntheticBleedd,
+    ToModelGridd,
+    TrainingPlanesd,
+)
+from brainbleed.transforms.loading import on_scan_grid
+from brainbleed.transforms.sample import head_of, remember
 from helpers import clot_phantom, small_phantom, stack_grid
+
+
+def on_model_grid(scan, **options):
+    """The image, and what was found out about the head."""
+    image = ToModelGridd(0.9, 5, **options)(LoadScand()({"image": scan}))["image"]
+    return image[0].numpy(), head_of(image)
 
 
 @pytest.fixture(scope="module")
 def normal_crop():
-    sample = ToModelGridd(0.9, 5)({"scan": small_phantom(())[0]})
-    image = sample["image"][16:19]
-    depth = depth_below_skull(cranial_cavity(image, 0.9), 0.9)
-    return {
-        "image": image,
-        "depth": depth,
-        "midline": sample["midline"][17],
-        "label": np.zeros((2, *image.shape[1:]), np.float32),
-    }
+    image, head = on_model_grid(small_phantom(())[0])
+    depth = depth_below_skull(cranial_cavity(image[16:19], 0.9), 0.9)
+    return {"image": image[16:19], "depth": depth, "midline": head.midline[17:18], "label": np.zeros_like(image[:1])}
 
 
 def painted(crop, name, hu):
@@ -43,7 +56,7 @@ def test_synthetic_bleed_is_bright_labeled_and_inside_the_skull(normal_crop, nam
     assert len(samples) >= 4
     for sample in samples:
         blood = sample["label"][0] > 0.5
-        assert (sample["label"][1][blood] == LABEL_VALUES[subtype]).all()
+        assert (sample["subtype"][0][blood] == LABEL_VALUES[subtype]).all()
         assert (normal_crop["depth"][1][blood] > 0).all()
         assert sample["image"][1][blood].mean() > normal_crop["image"][1][blood].mean() + 8
 
@@ -75,7 +88,7 @@ def test_a_swollen_scalp_leaves_the_brain_and_the_label_alone(normal_crop):
 
 @pytest.mark.parametrize(("clot_hu", "faded_hu"), [(70, 50), (45, 45)])
 def test_a_bright_bleed_fades_and_brain_and_bone_stay(clot_hu, faded_hu):
-    image, label = np.full((3, 40, 40), 33, np.float32), np.zeros((2, 40, 40))
+    image, label = np.full((3, 40, 40), 33, np.float32), np.zeros((1, 40, 40))
     image[:, 10:30, 10:30], image[:, :10], label[0, 10:30, 10:30] = clot_hu, 150, 1
     faded = RandBloodContrastd(1, [50, 50], 9)({"image": image, "label": label, "depth": np.ones_like(image)})["image"]
     assert faded == pytest.approx(np.where(image == clot_hu, faded_hu, image), abs=0.01)
@@ -89,15 +102,15 @@ def test_companding_keeps_soft_tissue_and_can_be_undone():
 
 def test_a_scanners_offset_does_not_reach_the_network():
     scan = small_phantom()[0]
-    plain, offset = (ToModelGridd(0.9, 5)({"scan": Scan(scan.hu + shift, scan.grid)}) for shift in (0, 15))
-    assert np.median(offset["image"][offset["cavity"]]) == pytest.approx(
-        np.median(plain["image"][plain["cavity"]]), abs=0.5
-    )
+    (plain, head), (offset, _) = (on_model_grid(Scan(scan.hu + shift, scan.grid)) for shift in (0, 15))
+    assert np.median(offset[head.cavity]) == pytest.approx(np.median(plain[head.cavity]), abs=0.5)
 
 
 def find_lesions(logits, bone, crescent_mm=None):
     grid = SimpleNamespace(voxel_ml=np.full(len(bone), 0.004), pixel_mm=0.9)
-    return FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm)({"pred": logits, "model_grid": grid, "bone": bone})
+    image = remember(MetaTensor(torch.zeros(1)), Head(grid, bone, bone))
+    found = FindLesionsd(0.5, 0.8, 0.1, 1, crescent_mm)({"pred": logits, "image": image})
+    return {"subtypes": found["pred"][0].numpy(), "scan_probability": found["candidates"].scan_probability}
 
 
 def test_lesions_are_kept_or_dropped_whole_and_have_no_speckle():
@@ -137,20 +150,20 @@ def test_a_bright_slab_is_leveled_and_a_clot_in_it_stays_bright():
     scan, label = small_phantom()
     slab = label.sum((1, 2)).argmax()
     brightened = Scan(scan.hu + np.int16(12) * (np.arange(len(label)) == slab)[:, None, None], scan.grid)
-    plain, leveled = (ToModelGridd(0.9, 5, leveling_hu=15)({"scan": each}) for each in (scan, brightened))
-    inside = plain["skull"][slab] > 5
-    assert np.abs(leveled["image"][slab] - plain["image"][slab])[inside].max() < 2
-    assert leveled["image"][slab][inside].max() > 60
+    (plain, head), (leveled, _) = (on_model_grid(each, leveling_hu=15) for each in (scan, brightened))
+    inside = head.skull[slab] > 5
+    assert np.abs(leveled[slab] - plain[slab])[inside].max() < 2
+    assert leveled[slab][inside].max() > 60
 
 
 def test_landmarks_follow_a_turned_head():
     turned = stack_grid(rotation=Rotation.from_euler("z", 20, degrees=True).as_matrix())
-    sample = ToModelGridd(0.9, 5)({"scan": clot_phantom(turned)})
-    voxels = np.argwhere(sample["cavity"])[::97]
+    _, head = on_model_grid(clot_phantom(turned))
+    voxels = np.argwhere(head.cavity)[::97]
     # The phantom's plane of symmetry is x = 0.
-    left_mm = sample["model_grid"].to_patient(voxels)[:, 0]
-    assert np.abs(sample["midline"][tuple(voxels.T)] - left_mm).max() < 4
-    assert 50 < sample["skull"].max() < 80 and not sample["skull"][:, 0].any()
+    left_mm = head.grid.to_patient(voxels)[:, 0]
+    assert np.abs(head.midline[tuple(voxels.T)] - left_mm).max() < 4
+    assert 50 < head.skull.max() < 80 and not head.skull[:, 0].any()
 
 
 def test_clahe_spreads_faint_contrast_in_each_plane_alone():
@@ -162,3 +175,13 @@ def test_clahe_spreads_faint_contrast_in_each_plane_alone():
     assert result["image"].shape == image.shape and result["label"] == "kept"
     with pytest.raises(ValueError, match="0 to 1"):
         CLAHEd("image")({"image": image * 80})
+
+
+def test_a_crop_keeps_its_label_on_its_blood():
+    scan, label = small_phantom()
+    planes = TrainingPlanesd()(ToModelGridd(0.9, 5)(LoadScand()({"image": scan, "label": on_scan_grid(label, scan)})))
+    crops = [RandSlabCropd(64, neighbors=2).set_random_state(seed)(planes) for seed in range(8)]
+    assert {crop["image"].shape for crop in crops} == {(5, 64, 64)} and sum(crop["label"].any() for crop in crops) >= 3
+    blood = np.concatenate([crop["image"][2][crop["label"][0] > 0.9] for crop in crops])
+    assert np.quantile(blood, 0.1) > 50
+    assert all((crop["subtype"][crop["label"] > 0.5] == LABEL_VALUES["intraparenchymal"]).all() for crop in crops)

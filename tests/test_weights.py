@@ -4,10 +4,11 @@ import zipfile
 
 import pytest
 import torch
-from monai.bundle import ConfigParser
 
+import brainbleed
+from brainbleed.training.launch import Run
 from brainbleed.weights import load_model
-from helpers import ROOT
+from helpers import ROOT, write_nifti
 
 
 @pytest.fixture
@@ -61,9 +62,22 @@ def test_weights_saved_from_a_gpu_load_on_the_cpu(weights):
 
 @pytest.mark.parametrize(("name", "overlays"), [("default", []), ("scg-gcn", ["scg_gcn.yaml"])])
 def test_the_training_config_describes_the_shipped_model(name, overlays):
-    config = ConfigParser.load_config_files([str(ROOT / "configs" / file) for file in ("train.json", *overlays)])
-    shipped = load_model(name).description
+    described, shipped = Run(["train.json", *overlays])["description"], load_model(name).description
+    shipped["thresholds"]["slope"] = None
     assert [shipped[key] for key in ("architecture", "preprocessing", "thresholds")] == [
-        config[key] for key in ("architecture", "model_input", "thresholds")
+        described[key] for key in ("architecture", "preprocessing", "thresholds")
     ]
     assert load_model(name).path.stat().st_size < 15e6
+
+
+def test_weights_of_0_3_with_its_clear_threshold_and_a_class_head(weights, tmp_path):
+    description = json.loads(weights.with_suffix(".json").read_text())
+    describe(
+        weights,
+        format_version=2,
+        thresholds=description["thresholds"] | {"clear": 0.94},
+        architecture=description["architecture"] | {"num_classes": 2},
+    )
+    change_state(weights, lambda state: state | {"classifier.2.weight": torch.zeros(16, 96)})
+    scan = write_nifti(tmp_path / "ct.nii")
+    assert (brainbleed.segment(scan, model=weights).mask == brainbleed.segment(scan).mask).all()

@@ -76,7 +76,7 @@ class Inventory:
 
 
 def _may_hold_scans(path: Path) -> bool:
-    return path.name != "__MACOSX" and not is_our_output(path)
+    return path.name not in ("__MACOSX", ".git") and not is_our_output(path)
 
 
 def _is_nrrd_data(file: File) -> bool:

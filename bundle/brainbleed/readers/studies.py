@@ -156,11 +156,12 @@ def _dicom_finds(inventory: Inventory, series: str | None) -> list[_Find]:
 
 def _named(finds: Sequence[_Find], root: Path, label: str, is_collection: bool) -> Iterator[Study]:
     """Names that depend on where a study lies, and not on how many others there are or on their order."""
-    holders = Counter(folder for find in finds for folder in {f for p in _parents(find) for f in (p, *p.parents)})
+    dicom = [find for find in finds if find.study_uid is not None]
+    holders = Counter(folder for find in dicom for folder in {f for p in _parents(find) for f in (p, *p.parents)})
     stems = Counter(_stem(find.places[0]).casefold() for find in finds if find.study_uid is None)
     for find in finds:
         source = common = Path(os.path.commonpath(find.places))
-        # The folders around it that hold no other study, the outermost first.
+        # The folders around it that hold no other DICOM study, the outermost first.
         own = [f for f in reversed((common, *common.parents)) if f.is_relative_to(root) and holders[f] <= 1]
         if find.study_uid is None:
             is_told_apart = stems[_stem(source).casefold()] == 1
@@ -170,7 +171,9 @@ def _named(finds: Sequence[_Find], root: Path, label: str, is_collection: bool) 
             case = f"{_joined(common, root)}_{hashlib.sha256(find.study_uid.encode()).hexdigest()[:8]}"
         else:
             source = next((folder for folder in own if folder.is_file()), common)
-            entry = own[is_collection and own[0] == root and len(own) > 1 and own[1] not in find.places]
+            entry = own[
+                (is_collection or len(finds) > 1) and own[0] == root and len(own) > 1 and own[1] not in find.places
+            ]
             case = _joined(entry, root)
         is_the_input = source == root or (len(finds) == 1 and not is_collection)
         inside = Path(label).parent if Path(label).name.upper() == "DICOMDIR" else Path(label)
