@@ -63,7 +63,8 @@ def _parser() -> argparse.ArgumentParser:
         "source",
         type=Path,
         metavar="SOURCE",
-        help="the CT-ICH release, a Decathlon or nnU-Net folder, a folder with images/ and labels/, or a CSV of pairs",
+        help="the CT-ICH release, a Decathlon or nnU-Net folder, a folder with images/ and labels/, a CSV of pairs, "
+        "or SynthSeg's label maps",
     )
     prepare.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="a new or empty folder")
     prepare.add_argument("--labels", type=Path, metavar="DIR", help="the labels' folder, if SOURCE holds only images")

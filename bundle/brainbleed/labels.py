@@ -6,6 +6,14 @@ UNSPECIFIED = 6
 LABEL_NAMES = {**SUBTYPES, UNSPECIFIED: "unspecified"}
 LABEL_VALUES = {name: value for value, name in LABEL_NAMES.items()}
 
+# A network's first channels: a logit for blood, and one for each subtype. One that knows the anatomy goes on with a
+# logit for each region, one for the patient's left, and one for edema.
+BLOOD_CHANNELS = 1 + len(SUBTYPES)
+REGIONS = (
+    *("outside", "lobar", "basal_ganglia", "thalamus", "brainstem", "cerebellum"),
+    *("lateral_ventricle", "third_ventricle", "fourth_ventricle", "extra_axial"),
+)
+
 # From the Okabe-Ito palette, which color-blind readers can tell apart.
 LABEL_COLORS = {
     1: (230, 159, 0),

@@ -8,7 +8,7 @@ from monai.losses import DiceLoss, FocalLoss, TverskyLoss
 from torch import nn
 from torch.nn import functional as F
 
-from brainbleed.labels import UNSPECIFIED
+from brainbleed.labels import BLOOD_CHANNELS, REGIONS, UNSPECIFIED
 from brainbleed.networks.graph import SelfConstructingGraph, graph_losses
 
 SMALL_BLEED_PIXELS = 100
@@ -70,10 +70,49 @@ class BloodSubtypeLoss(nn.Module):
             weights = known.sum((1, 2), keepdim=True).rsqrt().expand_as(known)[known]
             weights = weights * weights.new_tensor(self.subtype_balance)[label[known] - 1]
             errors = F.cross_entropy(
-                prediction.movedim(1, -1)[known][:, 1:].float(), label[known] - 1, reduction="none"
+                prediction.movedim(1, -1)[known][:, 1:BLOOD_CHANNELS].float(), label[known] - 1, reduction="none"
             )
             loss = loss + self.subtype_weight * (errors * weights).sum() / weights.sum()
         return loss
+
+
+class AnatomyLoss(nn.Module):
+    """``loss`` on blood and subtype, plus cross-entropy on region, side and edema in the samples that have them.
+
+    The prediction goes on after its first six channels as ``labels`` says. The target goes on after its first two with
+    the region's index, the side and the edema, which are -1 where they are not known.
+    """
+
+    def __init__(self, loss: nn.Module, region_weight: float, side_weight: float, edema_weight: float) -> None:
+        super().__init__()
+        self.loss, self.weights = (
+            loss,
+            {"region_loss": region_weight, "side_loss": side_weight, "edema_loss": edema_weight},
+        )
+        self.parts: dict[str, torch.Tensor] = {}
+
+    def forward(self, prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+        blood, anatomy = prediction.tensor_split([BLOOD_CHANNELS], dim=1)
+        # Every third pixel tells enough. An even stride would train only one phase of the pixel shuffle.
+        regions, left, edema = anatomy[..., ::3, ::3].float().split([len(REGIONS), 1, 1], dim=1)
+        true_region, true_left, true_edema = target[:, 2:, ::3, ::3].unbind(1)
+        known, inside = true_region >= 0, true_region > 0
+        errors = {
+            "region_loss": (F.cross_entropy(regions, true_region.clamp(min=0).long(), reduction="none"), known),
+            "side_loss": (
+                F.binary_cross_entropy_with_logits(left[:, 0], true_left.clamp(min=0), reduction="none"),
+                inside,
+            ),
+            "edema_loss": (
+                F.binary_cross_entropy_with_logits(edema[:, 0], true_edema.clamp(min=0), reduction="none"),
+                known,
+            ),
+        }
+        terms = {
+            name: (error * counted).sum() / counted.sum().clamp(min=1) for name, (error, counted) in errors.items()
+        }
+        self.parts = {name: term.detach() for name, term in terms.items()}
+        return self.loss(blood, target[:, :2]) + sum(self.weights[name] * term for name, term in terms.items())
 
 
 class FocalTverskyLoss(TverskyLoss):

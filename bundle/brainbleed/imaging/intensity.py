@@ -9,6 +9,8 @@ BRAIN_HU = 35.0
 MAX_OFFSET_HU = 25.0
 # An infant's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
 INFANT_ML, INFANT_LIFT_HU = 850, 7.0
+# A slab is leveled by its darker tissue, so that a bleed has to fill most of it to count.
+LEVELING_QUANTILE = 0.3
 # Beyond the linear range a value is gain * log(1 + excess / knee).
 _LOW_GAIN, _HIGH_GAIN, _KNEE = 6.0, 15.0, 30.0
 
@@ -34,10 +36,18 @@ def expand(companded: np.ndarray) -> np.ndarray:
     return linear + np.sign(excess) * _KNEE * np.expm1(excess / gain)
 
 
-def offset_to_brain(median_hu: float, cavity_ml: float) -> float:
-    """The HU to add to a head, so that its brain is as bright as the network expects."""
+def slab_offsets(image: np.ndarray, cavity: np.ndarray, cavity_ml: float, leveling_hu: float) -> np.ndarray:
+    """The HU to add to each slab, so that the brain is as bright as the network expects.
+
+    A slab that is brighter than the rest is darkened by up to ``leveling_hu``.
+    """
+    median, level = np.quantile(image[cavity], [0.5, LEVELING_QUANTILE])
+    levels = [
+        np.quantile(slab[inside], LEVELING_QUANTILE) if inside.any() else level
+        for slab, inside in zip(image, cavity, strict=True)
+    ]
     most = INFANT_LIFT_HU if cavity_ml < INFANT_ML else MAX_OFFSET_HU
-    return float(np.clip(BRAIN_HU - median_hu, -MAX_OFFSET_HU, most))
+    return float(np.clip(BRAIN_HU - median, -MAX_OFFSET_HU, most)) - np.clip(levels - level, 0, leveling_hu)
 
 
 def shift(companded: np.ndarray, offsets_hu: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from monai.inferers import Inferer
 from torch.nn import functional as F
 
 from brainbleed.hardware import mixed_precision
+from brainbleed.labels import BLOOD_CHANNELS
 
 
 class MixedPrecisionInferer(Inferer):
@@ -22,7 +23,7 @@ class SliceStackInferer(MixedPrecisionInferer):
     """Maps (batch, channels, slices, rows, columns) to logits of that layout, a few whole slices at a time.
 
     Args:
-        mirror: average with the prediction for the left-right mirrored slice.
+        mirror: average blood and subtype with the prediction for the left-right mirrored slice.
         batch_size: slices given to the network at once.
         mirror_above: a slice whose first logit stays under this is plainly empty, and is not mirrored.
     """
@@ -44,5 +45,6 @@ class SliceStackInferer(MixedPrecisionInferer):
         doubtful = torch.nonzero(logits[:, 0].amax((1, 2)) > self.mirror_above)[:, 0]
         if self.mirror and len(doubtful):
             for chosen in doubtful.split(self.batch_size):
-                logits[chosen] = (logits[chosen] + predict(slices[chosen].flip(-1)).flip(-1)) / 2
+                mirrored = predict(slices[chosen].flip(-1))[:, :BLOOD_CHANNELS].flip(-1)
+                logits[chosen, :BLOOD_CHANNELS] = (logits[chosen, :BLOOD_CHANNELS] + mirrored) / 2
         return logits[..., :rows, :columns].unflatten(0, (len(inputs), -1)).movedim(1, 2)

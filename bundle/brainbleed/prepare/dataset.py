@@ -19,9 +19,10 @@ from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
 from brainbleed.prepare import ct_ich
+from brainbleed.prepare.atlases import find_label_maps, prepare_label_maps
 from brainbleed.prepare.checksums import scan_checksum
 from brainbleed.prepare.folds import assign_folds
-from brainbleed.prepare.label_map import describe_mapping, label_mapping
+from brainbleed.prepare.label_names import describe_mapping, label_mapping
 from brainbleed.prepare.pairs import find_pairs, load_pair, patients_of, read_dataset_json
 from brainbleed.prepare.patients import merged
 from brainbleed.privacy import quiet_headers
@@ -55,6 +56,8 @@ def prepare(
         raise InputError(f"{output}: it is not an empty folder; choose a new one")
     if folds < 2:
         raise InputError(f"--folds must be at least 2, not {folds}")
+    if maps := find_label_maps(source):
+        return prepare_label_maps(maps, output)
     with tempfile.TemporaryDirectory() as unpacked:
         folder = source
         if source.suffix.lower() == ".zip" and is_zip(source):

@@ -7,6 +7,7 @@ from brainbleed.training.mistakes import MistakeMiner, Mistakes
 from brainbleed.training.optimizer import Muon
 from brainbleed.training.progress import Progress
 from brainbleed.training.record import RunRecord, describe_run
+from brainbleed.training.simulated import SimulatedCrops
 
 __all__ = [
     "Checkpoints",
@@ -17,6 +18,7 @@ __all__ = [
     "Muon",
     "Progress",
     "RunRecord",
+    "SimulatedCrops",
     "Validation",
     "blood_and_subtype_batch",
     "describe_run",

@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 from brainbleed.errors import InputError
 from brainbleed.imaging.head import Head
 from brainbleed.imaging.model_grid import ModelGrid
-from brainbleed.labels import EPIDURAL, SUBDURAL, UNSPECIFIED
+from brainbleed.labels import BLOOD_CHANNELS, EPIDURAL, SUBDURAL, UNSPECIFIED
 from brainbleed.transforms.loading import on_scan_grid
 from brainbleed.transforms.sample import CANDIDATES, as_array, head_of, scan_of
 
@@ -130,7 +130,7 @@ class FindLesionsd(MapTransform):
             core = self._core(evidence[box][inside], voxel_ml[box][inside])
             confidences[box][inside] = confidence = calibrate(core, self.confidence, self.slope)
             if confidence >= DOUBTFUL_FROM:
-                votes = logits[(slice(1, None), *box)].softmax(0).numpy() * inside
+                votes = logits[(slice(1, BLOOD_CHANNELS), *box)].softmax(0).numpy() * inside
                 labels = kept if core >= self.confidence else doubtful
                 labels[box][inside] = self._vote(votes, inside, voxel_ml[box], head.grid.pixel_mm)[inside]
         greatest = max(float(confidences.max()), calibrate(0, self.confidence, self.slope))

@@ -11,15 +11,13 @@ from monai.transforms import MapTransform
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.head import COARSE, Head
-from brainbleed.imaging.intensity import COMPANDED_AIR, compand, offset_to_brain, shift
+from brainbleed.imaging.intensity import COMPANDED_AIR, compand, shift, slab_offsets
 from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.imaging.scan import AIR_HU
 from brainbleed.imaging.skull import cranial_cavity, head_outline
 from brainbleed.transforms.sample import MIDLINE, SKULL, as_array, head_of, remember, scan_of, with_values
 
 BONE = 110  # Companded; about 130 HU.
-# A slab is leveled by its darker tissue, so that a bleed has to fill most of it to count.
-LEVELING_QUANTILE = 0.3
 LANDMARKS = (SKULL, MIDLINE)
 LANDMARK_SCALE_MM = 12
 
@@ -54,19 +52,11 @@ class ToModelGridd(MapTransform):
             coarse = image[:, ::COARSE, ::COARSE]
             cavity = cranial_cavity(coarse, COARSE * self.pixel_mm)
             if cavity.any():
-                image = shift(image, self._offsets(coarse, cavity, COARSE**2 * cavity.sum((1, 2)) @ grid.voxel_ml))
+                cavity_ml = COARSE**2 * cavity.sum((1, 2)) @ grid.voxel_ml
+                image = shift(image, slab_offsets(coarse, cavity, cavity_ml, self.leveling_hu))
             data[key] = remember(with_values(data[key], image[None]), Head(grid, image > BONE, cavity))
             data[key].affine = torch.from_numpy(grid.affine)
         return data
-
-    def _offsets(self, image: np.ndarray, cavity: np.ndarray, cavity_ml: float) -> np.ndarray:
-        """The HU to add to each slab."""
-        median, level = np.quantile(image[cavity], [0.5, LEVELING_QUANTILE])
-        levels = [
-            np.quantile(slab[inside], LEVELING_QUANTILE) if inside.any() else level
-            for slab, inside in zip(image, cavity, strict=True)
-        ]
-        return offset_to_brain(median, cavity_ml) - np.clip(levels - level, 0, self.leveling_hu)
 
 
 class StackWindowsd(MapTransform):
