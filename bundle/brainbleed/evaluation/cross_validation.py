@@ -31,8 +31,10 @@ def cross_validate(
     if taken := [name for name in settings if name.replace("::", "#") in OWN_SETTINGS]:
         raise InputError(f"--{taken[0]} cannot be given, since the cross-validation sets it for each fold")
     cases = load_cases(dataset, "training", NO_FOLD)
-    sweeps = []
-    for fold in sorted({case["fold"] for case in cases if "fold" in case}):
+    folds, sweeps = sorted({case["fold"] for case in cases if "fold" in case}), []
+    if len(folds) < 2:
+        raise InputError(f"{dataset}: it has fewer than two folds; prepare it without a validation split of its own")
+    for fold in folds:
         folder, own = output / f"fold{fold}", load_cases(dataset, "validation", fold)
         # Each fold is scored with its last weights, so its patients take no part in the run.
         fixed = {"dataset_dir": dataset, "fold": fold, "output_dir": folder, "validate#dataset#data": []}
