@@ -10,7 +10,9 @@ from benchmarks.timing import measure
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scan", nargs="?", type=Path, help="a 5 mm scan; the default is the phantom")
+    parser.add_argument(
+        "scan", nargs="?", type=Path, help="a 5 mm DICOM folder or volume file; the default is the phantom"
+    )
     parser.add_argument("--thin", type=Path, metavar="DIR", help="one thin DICOM series; it needs SimpleITK")
     parser.add_argument("--large", action="store_true", help="also time a phantom of 600 slices")
     parser.add_argument("--cohort", type=int, default=inference.BATCH, metavar="N", help="also run N scans at once")
@@ -22,11 +24,11 @@ def main() -> None:
         if not (scan := arguments.scan):
             measure("-m", "brainbleed", "phantom", scan := scratch / "phantom.nii.gz")
         print("| | seconds | peak GB | |\n|---|---|---|---|")
-        cold, further = inference.time_command(scan, max(arguments.cohort, 2))
+        cold, further = inference.time_command(scan, max(arguments.cohort, 2), scratch)
         inference.time_variants(scan, scratch)
         inference.time_monai_label(nifti := inference.as_nifti(scan, scratch), scratch)
         if arguments.thin:
-            inference.time_thin_series(arguments.thin, further)
+            inference.time_thin_series(arguments.thin, further, scratch)
         if arguments.large:
             inference.time_large_phantom(scratch)
         if arguments.blast_ct:

@@ -9,7 +9,7 @@ from scipy import ndimage
 from brainbleed.imaging.scan import Scan
 from brainbleed.readers import load_scan
 from dicom_files import dataset_of, save, slice_datasets, write_enhanced, write_series
-from helpers import assert_clot_is_in_place, clot_phantom, read_result, small_phantom, stack_grid, with_noise
+from helpers import assert_clot_is_in_place, clot_phantom, on_steps, read_result, small_phantom, stack_grid, with_noise
 
 BLEED, NORMAL = small_phantom()[0], small_phantom(())[0]
 
@@ -75,6 +75,12 @@ def test_the_sharp_one_of_a_series_and_its_repeat(blurred_time, tmp_path):
     write_series(blurred, tmp_path, SeriesNumber=2, SeriesTime=blurred_time)
     write_series(BLEED, tmp_path, SeriesNumber=3, SeriesTime="101500")
     assert_is_chosen(BLEED, tmp_path)
+
+
+def test_two_heads_that_no_header_tells_apart_are_no_plain_negative(tmp_path):
+    write_series(on_steps(BLEED.hu, 4.6, 1.1), tmp_path, SeriesNumber=2)
+    write_series(NORMAL, tmp_path, SeriesNumber=3)
+    assert "another patient's" in load_scan(tmp_path).limitations[0]
 
 
 def test_of_equals_the_later_is_taken(tmp_path):

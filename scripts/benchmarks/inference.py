@@ -40,6 +40,16 @@ hu = np.pad(thick.hu, ((0, 0), (0, 0), (0, 512 - thick.hu.shape[2])), "edge").re
 affine = thick.grid.affine @ np.diag([1, 1, 1 / 20, 1])
 save_nifti(Path(sys.argv[1]), hu, nifti_header(SliceGrid.from_affine(hu.shape, affine)))
 """
+COPY_AS_NEW_STUDY = """
+import pathlib, pydicom, sys
+source, target = map(pathlib.Path, sys.argv[1:])
+target.mkdir()
+study = pydicom.uid.generate_uid()
+for number, path in enumerate(filter(pydicom.misc.is_dicom, filter(pathlib.Path.is_file, source.rglob("*")))):
+    dataset = pydicom.dcmread(path)
+    dataset.StudyInstanceUID = study
+    dataset.save_as(target / f"{number}.dcm")
+"""
 # BLAST-CT's time does not depend on its weights. With fresh ones in its cache, it downloads none.
 PREPARE_BLAST_CT = """
 import json, os, torch
@@ -51,7 +61,19 @@ torch.save(get_model(json.load(open(get_config_path()))).state_dict(), folder + 
 RUN_BLAST_CT = "from blast_ct.console_tool import console_tool; console_tool()"
 
 
-def time_command(scan: Path, cohort: int) -> tuple[float, float]:
+def copies(scan: Path, count: int, folder: Path) -> list[Path]:
+    """As so many studies, since one that is given twice is segmented once."""
+    folder.mkdir()
+    paths = [folder / f"{number}-{scan.name}" for number in range(count)]
+    for path in paths:
+        if scan.is_dir():
+            measure("-c", COPY_AS_NEW_STUDY, scan, path)
+        else:
+            shutil.copy(scan, path)
+    return paths
+
+
+def time_command(scan: Path, cohort: int, scratch: Path) -> tuple[float, float]:
     """Returns the seconds of a cold start and of a further scan."""
     report("`brainbleed --help`", measure("-m", "brainbleed", "--help", repeats=REPEATS).seconds)
     report("a mistyped option", measure(*SEGMENT, scan, "--reprot", repeats=REPEATS, status=2).seconds)
@@ -59,22 +81,20 @@ def time_command(scan: Path, cohort: int) -> tuple[float, float]:
     report("`import monai.bundle`", monai.seconds, monai.gigabytes)
     cold = measure(*SEGMENT, scan, repeats=REPEATS)
     report("one scan, cold", cold.seconds, cold.gigabytes, f"{cold.seconds / monai.seconds:.2f} x the import")
+    scans = copies(scan, max(BATCH, cohort), scratch / "copies")
     for count in sorted({BATCH, cohort}, reverse=True):
-        further = (batch := measure(*SEGMENT, *[scan] * count)).seconds_between(DONE)
+        further = (batch := measure(*SEGMENT, *scans[:count])).seconds_between(DONE)
         report(
             f"each further scan, of {count}", further, batch.gigabytes, f"{further / monai.seconds:.2f} x the import"
         )
-    options = ["--report"] + ["--dicom"] * (scan.is_dir() or scan.suffix == ".zip")
-    seconds = (batch := measure(*SEGMENT, *options, *[scan] * BATCH)).seconds_between(DONE)
+    options = ["--report"] + ["--dicom"] * scan.is_dir()
+    seconds = (batch := measure(*SEGMENT, *options, *scans[:BATCH])).seconds_between(DONE)
     report(f"with `{' '.join(options)}`", seconds, batch.gigabytes, f"adds {seconds / further - 1:.2f} further scans")
     return cold.seconds, further
 
 
 def time_variants(scan: Path, scratch: Path) -> None:
-    (folder := scratch / "cohort").mkdir()
-    for number in range(BATCH):
-        (folder / f"{number}-{scan.name}").symlink_to(scan.resolve())
-    scans = sorted(folder.iterdir())
+    scans = copies(scan, BATCH, folder := scratch / "cohort")
     variants = {
         "`--model scg-gcn`": (*SEGMENT, "--model", "scg-gcn", *scans),
         "Python": ("-c", FROM_PYTHON, SCRATCH, *scans),
@@ -92,11 +112,11 @@ def _report_batch(name: str, *arguments: object, **environment: str) -> None:
     report(f"{name}, each further scan", batch.seconds_between(DONE), batch.gigabytes, f"the first after {first:.1f} s")
 
 
-def time_thin_series(series: Path, further: float) -> None:
+def time_thin_series(series: Path, further: float, scratch: Path) -> None:
     decoding = measure("-c", DECODE, series).seconds_between("decoded")
     report("SimpleITK decodes the thin series", decoding)
     # One by one, since a batch would decode the next meanwhile.
-    seconds = (runs := measure("-c", FROM_PYTHON, SCRATCH, *[series] * 3)).seconds_between(DONE)
+    seconds = (runs := measure("-c", FROM_PYTHON, SCRATCH, *copies(series, 3, scratch / "thin"))).seconds_between(DONE)
     share = seconds / (2 * decoding + further)
     report("the thin series", seconds, runs.gigabytes, f"{share:.2f} x (two decodings and a further scan)")
 

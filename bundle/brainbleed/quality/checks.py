@@ -22,6 +22,7 @@ class Assessment:
     has_poor_image: bool
     has_gaps: bool
     fidelity: Fidelity
+    cavity_ml: float
 
 
 def assess(scan: Scan) -> Assessment:
@@ -37,7 +38,7 @@ def assess(scan: Scan) -> Assessment:
         if not coverage.is_empty_skull(survey):
             raise UnsuitableScanError("no head was found in it: nothing looks like a brain inside a skull")
         limited = replace(scan, limitations=[EMPTY_SKULL, *scan.limitations])
-        return Assessment(limited, False, True, True, Fidelity(0, 0, 0))
+        return Assessment(limited, False, True, True, Fidelity(0, 0, 0), 0)
 
     is_side_cut_off = coverage.is_side_cut_off(survey)
     gaps = [
@@ -60,4 +61,4 @@ def assess(scan: Scan) -> Assessment:
         is_side_cut_off=is_side_cut_off,
         head_heights=survey.head_heights,
     )
-    return Assessment(checked, has_contrast, bool(faults), bool(gaps), fidelity)
+    return Assessment(checked, has_contrast, bool(faults), bool(gaps), fidelity, survey.cavity_ml)

@@ -30,6 +30,7 @@ class StudyKey(NamedTuple):
     uid: str
     patient_id: str
     patient_name: str
+    birth_date: str
     date: str
 
 
@@ -126,6 +127,7 @@ def _frames(file: File, dataset: Dataset, sop_class: str) -> list[Frame]:
             text("StudyInstanceUID") or str(file.place.parent),
             text("PatientID"),
             re.sub(r"[\W_]", "", text("PatientName")).casefold(),
+            text("PatientBirthDate"),
             text("StudyDate"),
         ),
         "time": (text("AcquisitionDate") or text("SeriesDate")) + (text("AcquisitionTime") or text("SeriesTime")),

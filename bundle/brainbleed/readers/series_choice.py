@@ -15,6 +15,8 @@ from brainbleed.readers.series_traits import image_warnings, is_axial, is_body, 
 # Between equals, one that is this much noisier or more blurred loses.
 CLEARLY_WORSE = 1.2
 SHORT_MM = 80
+# Two whole scans of one head agree on its volume far better than this.
+SAME_HEAD_TOLERANCE = 0.08
 
 
 class Rank(NamedTuple):
@@ -43,6 +45,7 @@ def load_best(stacks: Sequence[Stack]) -> Scan:
     reasons = {stack: reason for stack in stacks if (reason := objection(stack))}
     ranks = {stack: _rank(stack) for stack in stacks if stack not in reasons}
     best: tuple[Stack, Assessment] | None = None
+    whole_heads_ml: dict[Stack, float] = {}
     # A repeat is made because the scan before it was not good enough, so of equals the latest comes first.
     for stack in sorted(sorted(ranks, key=lambda stack: stack.latest, reverse=True), key=ranks.__getitem__):
         if best and ranks[stack] > ranks[best[0]]:
@@ -53,6 +56,8 @@ def load_best(stacks: Sequence[Stack]) -> Scan:
             reasons[stack] = f"unsuitable: {error}"
             continue
         ranks[stack] = _rank(stack, found)
+        if not found.scan.limitations:
+            whole_heads_ml[stack] = found.cavity_ml
         if not best or ranks[stack] < ranks[best[0]] or (ranks[stack] == ranks[best[0]] and _wins(stack, found, *best)):
             best = stack, found
     if best is None:
@@ -69,7 +74,7 @@ def load_best(stacks: Sequence[Stack]) -> Scan:
     return replace(
         found.scan,
         series=found.scan.series | {"others": others},
-        limitations=found.scan.limitations + stated + _left_out(chosen, stacks),
+        limitations=found.scan.limitations + stated + _left_out(chosen, stacks) + _other_heads(chosen, whole_heads_ml),
         warnings=found.scan.warnings + _unread_rivals(chosen, rivals, ranks),
     )
 
@@ -109,6 +114,15 @@ def _left_out(chosen: Stack, stacks: Sequence[Stack]) -> list[str]:
     siblings = [s for s in stacks if s.first.series_uid in chosen.series_uids and not objection(s) and is_axial(s)]
     count = sum(len(s.slices) for s in siblings if s is not chosen and not _is_another_pass(s, chosen))
     return [f"{count} slices of the series have another angle or pixel size and were not read."] * bool(count)
+
+
+def _other_heads(chosen: Stack, volumes_ml: dict[Stack, float]) -> list[str]:
+    """An anonymizer can leave nothing in the headers that tells two patients apart."""
+    return [
+        f"The head in {stack.name} has another size, so it may be another patient's. Give each its own input."
+        for stack, ml in volumes_ml.items()
+        if chosen in volumes_ml and abs(ml / volumes_ml[chosen] - 1) > SAME_HEAD_TOLERANCE
+    ][:4]
 
 
 def _is_another_pass(stack: Stack, chosen: Stack) -> bool:

@@ -159,27 +159,34 @@ def _named(finds: Sequence[_Find], root: Path, label: str, is_collection: bool) 
     dicom = [find for find in finds if find.study_uid is not None]
     holders = Counter(folder for find in dicom for folder in {f for p in _parents(find) for f in (p, *p.parents)})
     stems = Counter(_stem(find.places[0]).casefold() for find in finds if find.study_uid is None)
+    is_one_of_many = is_collection or len(finds) > 1
     for find in finds:
-        source = common = Path(os.path.commonpath(find.places))
-        # The folders around it that hold no other DICOM study, the outermost first.
-        own = [f for f in reversed((common, *common.parents)) if f.is_relative_to(root) and holders[f] <= 1]
         if find.study_uid is None:
-            is_told_apart = stems[_stem(source).casefold()] == 1
-            case = _stem(source) if is_told_apart else _joined(source.with_name(_stem(source)), root)
-        elif not own:
             source = find.places[0]
-            case = f"{_joined(common, root)}_{hashlib.sha256(find.study_uid.encode()).hexdigest()[:8]}"
+            case = (
+                _stem(source)
+                if stems[_stem(source).casefold()] == 1
+                else _joined(source.with_name(_stem(source)), root)
+            )
         else:
-            source = next((folder for folder in own if folder.is_file()), common)
-            entry = own[
-                (is_collection or len(finds) > 1) and own[0] == root and len(own) > 1 and own[1] not in find.places
-            ]
-            case = _joined(entry, root)
-        is_the_input = source == root or (len(finds) == 1 and not is_collection)
+            source, case = _dicom_source_and_case(find, root, holders, is_one_of_many)
+        is_the_input = source == root or not is_one_of_many
         inside = Path(label).parent if Path(label).name.upper() == "DICOMDIR" else Path(label)
         shown = label if is_the_input else str(inside / os.path.relpath(source, whole_path(inside)))
         case = os.fsencode(case)[-MAX_NAME_BYTES:].decode(errors="ignore")
         yield Study(shown, source, case if case.strip(".") else "scan", find.read)
+
+
+def _dicom_source_and_case(find: _Find, root: Path, holders: Counter[Path], is_one_of_many: bool) -> tuple[Path, str]:
+    """``holders`` counts the DICOM studies under each folder."""
+    common = Path(os.path.commonpath(find.places))
+    # The places around it that hold no other study, the outermost first.
+    own = [place for place in (*reversed(common.parents), common) if place.is_relative_to(root) and holders[place] <= 1]
+    if not own:
+        return find.places[0], f"{_joined(common, root)}_{hashlib.sha256(str(find.study_uid).encode()).hexdigest()[:8]}"
+    subfolders = [place for place in own if place != root and place not in find.places]
+    whole_zip = next((place for place in own if place.is_file()), None)
+    return whole_zip or common, _joined(subfolders[0] if subfolders and is_one_of_many else own[0], root)
 
 
 def _parents(find: _Find) -> set[Path]:
