@@ -3,6 +3,8 @@
 +imports: ["$from brainbleed.prepare.atlases import list_atlases"]
 atlas_dir: atlases
 model_name: csr-sam-simulated
+epochs: 64
+batch_size: 8
 crop_size: 160
 settling_size: 192
 settling_share: 0.15
@@ -13,7 +15,7 @@ model_input#landmarks: []
 thresholds#crescent_mm: null
 thresholds#outline: 0.35
 
-anatomy_loss: {_target_: brainbleed.losses.AnatomyLoss, loss: "@task_loss", region_weight: 0.3, side_weight: 0.1, edema_weight: 1.0}
+anatomy_loss: {_target_: brainbleed.losses.AnatomyLoss, loss: "@task_loss", region_weight: 0.3, side_weight: 0.2, edema_weight: 2.0}
 scg_loss#loss: "@anatomy_loss"
 loss#bce_weight: 6.0
 

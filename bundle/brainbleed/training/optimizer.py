@@ -1,8 +1,10 @@
-"""Muon for convolutional networks. ``torch.optim.Muon`` takes only matrices, and runs in bf16, slow on many CPUs."""
+"""Muon for convolutional networks. ``torch.optim.Muon`` takes only matrices, and uses bf16 on CPUs that lack it."""
 
 from typing import Any
 
 import torch
+
+from brainbleed.hardware import uses_float32
 
 
 class Muon(torch.optim.AdamW):
@@ -35,7 +37,7 @@ def _orthogonalize(matrix: torch.Tensor) -> torch.Tensor:
     """Five Newton-Schulz steps, which bring every singular value near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalize(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(torch.float32 if uses_float32(matrix.device) else torch.bfloat16)
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), matrix, beta=3.4445)

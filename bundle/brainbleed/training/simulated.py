@@ -50,7 +50,7 @@ class SimulatedCrops(Dataset):
         counts: Sequence[int],
         leveling_hu: float = 0,
         slabs: int = 6,
-        uses: int = 40,
+        uses: int = 56,
         pool: int = 128,
         real: CropDataset | None = None,
         real_share: float = 0.5,
@@ -83,6 +83,9 @@ class SimulatedCrops(Dataset):
         border = ((0, 0), (0, margin), (0, margin))
         slabs = np.pad(image[slab - 1 : slab + 2], border, constant_values=COMPANDED_AIR)[:, rows, columns]
         cut = np.pad(labels[:, slab], border)[:, rows, columns].astype(np.float32)
+        if rng.random() < 0.5:
+            slabs, cut = slabs[..., ::-1], cut[..., ::-1].copy()
+            cut[3] = 1 - cut[3]  # The mirror image of the left is the right.
         sample = {"image": slabs.astype(np.float32), LABEL: cut[:1] / 255, SUBTYPE: cut[1:2], ANATOMY: cut[2:]}
         return self.transform(sample) | {PLACE: np.full(4, UNKNOWN), "is_normal": False}
 
