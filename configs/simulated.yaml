@@ -3,10 +3,11 @@
 +imports: ["$from brainbleed.prepare.atlases import list_atlases"]
 atlas_dir: atlases
 model_name: csr-sam-simulated
+init_weights: null
+knows_anatomy: true
 epochs: 64
 batch_size: 8
-crop_size: 160
-settling_size: 192
+learning_rate: 0.008
 settling_share: 0.15
 architecture#channels: [48, 64, 128, 192, 256]
 architecture#in_channels: 5
@@ -14,10 +15,6 @@ architecture#out_channels: 18
 model_input#landmarks: []
 thresholds#crescent_mm: null
 thresholds#outline: 0.35
-
-anatomy_loss: {_target_: brainbleed.losses.AnatomyLoss, loss: "@task_loss", region_weight: 0.3, side_weight: 0.2, edema_weight: 2.0}
-scg_loss#loss: "@anatomy_loss"
-loss#bce_weight: 6.0
 
 simulation: {_target_: brainbleed.simulation.simulator.load_numbers, path: "$str(@bundle_root) + '/configs/simulation.yaml'"}
 train#simulated_crops:
@@ -37,6 +34,7 @@ train#dataloader#dataset: "@train#simulated_crops"
 train#dataloader#sampler#dataset: "@train#simulated_crops"
 train#record#settings#dataset: "@train#simulated_crops"
 num_workers: 0  # Each worker would simulate the same heads again.
+train#teacher: null
 train#record#training: []
 validate#dataset#data: []
 needs_cases: false

@@ -22,7 +22,7 @@ bleed_frequencies:
 anywhere_chance: 0.25
 anywhere_height_mm: [-75, 75]
 
-pose:
+pose: &pose
   slab_mm: [4.4, 5.6]
   thick_chance: 0.08
   thick_slab_mm: [6.5, 10]
@@ -205,7 +205,7 @@ mimics:
     hu: {log: [35, 200]}
   falx_plaque: {shape: falx_plaque, chance: 0.2, sites: {falx: 1}, radius_mm: {log: [4, 16]}, thickness_mm: {log: [1.6, 5]}, hu: {log: [120, 900]}}
 
-brain:
+brain: &brain
   age: [-1, 1]
   infant_age: [-1, 0.2]
   swelling_mm: [0.8, 3.5]
@@ -260,7 +260,7 @@ surroundings:
   pillow: {chance: 0.12, radius_mm: {log: [25, 70]}, hu: {log: [20, 75]}, mottling: {log: [0.05, 0.4]}, grain_mm: *grain}
   holder: {chance: 0.5, hu: {log: [60, 600]}, radius_mm: [96, 115], thickness_mm: {log: [2, 6]}, shift_mm: {normal: [0, 6]}, rim_mm: {normal: [10, 20]}}
 
-scanner:
+scanner: &scanner
   thin_chance: 0.1
   hardening: {chance: 0.6, hu: [0, 18], reach_mm: {log: [1.5, 10]}}
   drift_hu: [0, 1.5]
@@ -276,3 +276,13 @@ scanner:
   streaks_along: [3, 8]
   level_streaks_chance: 0.7
   metal: {chance: 0.1, sites: {cistern: 1, cortex: 1, table: 1}, radius_mm: {log: [1.5, 4]}, height_mm: {log: [6, 16]}, streak_hu: {log: [25, 200]}}
+
+# What differs where the lesions are painted into a real normal scan, which has its own skull, brain and noise.
+host:
+  bleed_counts: {0: 0.12, 1: 0.6, 2: 0.23, 3: 0.05}
+  anywhere_chance: 0.1
+  anywhere_height_mm: [-50, 55]
+  pose: {<<: *pose, roll: 0, pitch: 0, slab_mm: 5, thick_chance: 0, infant_chance: 0, turned_chance: 0.16, turned_yaw: [-180, 180], shrinkage: {log: [0.87, 1.15]}}
+  brain: {<<: *brain, hydrocephalus_chance: 0.35, hydrocephalus_mm: [0.5, 5], fluid_hu: [4, 14], atrophy: {chance: 0.35, widening_mm: [0, 1.2], share: [0.4, 1]}}
+  surroundings: {painted: {noise_hu: [1, 2.8], grain_pixels: [0.4, 0.8]}}
+  scanner: {<<: *scanner, thin_chance: 0, blur_pixels: [0.2, 0.45], noise_hu: {log: [0.4, 4.5]}, streak_hu: {log: [0.3, 4]}, hardening: {chance: 0.3, hu: [0, 14], reach_mm: {log: [1.5, 10]}}}

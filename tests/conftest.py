@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-import brainbleed.api  # noqa: F401  Before any test replaces load_segmenter, so that it keeps the real one.
+import brainbleed.api  # Before any test replaces load_segmenter, so that it keeps the real one.
 from brainbleed import cli
-from brainbleed.inference import segmenter
+from brainbleed.inference import compare, segmenter
+from brainbleed.review import desk
 from helpers import ThresholdNetwork, free_port, is_listening, wait_for
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -47,8 +48,16 @@ def out(tmp_path):
 @pytest.fixture
 def segment(command, out, threshold_segmenter, monkeypatch):
     """``brainbleed segment`` into ``out``, with a threshold in the network's place, so that the right mask is known."""
-    monkeypatch.setattr(segmenter, "load_segmenter", lambda _: threshold_segmenter)
+    for module in (segmenter, compare, desk):
+        monkeypatch.setattr(module, "load_segmenter", lambda _: threshold_segmenter)
     return lambda *arguments: command("segment", *arguments, "-o", out)
+
+
+@pytest.fixture
+def measure(segment, command, out, threshold_segmenter, monkeypatch):
+    """``brainbleed measure`` likewise."""
+    monkeypatch.setattr(brainbleed.api, "_segmenter", lambda _: threshold_segmenter)
+    return lambda scan, mask, *options: command("measure", scan, "--mask", mask, *options, "-o", out)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import numpy as np
 import pytest
 import torch
 from monai.bundle import run
+from playwright.sync_api import sync_playwright
 from scipy.ndimage import maximum_filter
 
 from brainbleed import InputError
@@ -106,8 +108,8 @@ def read_result(folder):
     return json.loads((folder / "result.json").read_text())
 
 
-def summary(folder):
-    with (folder / "summary.csv").open(newline="", encoding="utf-8") as file:
+def summary(folder, name="summary.csv"):
+    with (folder / name).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
@@ -172,3 +174,19 @@ def wait_for(condition, seconds=180):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def browser_page(width=1280):
+    """A page in Chromium, on which a script's error fails the test."""
+    with sync_playwright() as playwright:
+        browser, errors = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
+        page = browser.new_page(viewport={"width": width, "height": 850})
+        page.on("pageerror", errors.append)
+        yield page
+    assert errors == []
+
+
+def assert_nothing_is_cut(page):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate("[...document.querySelectorAll('td')].every(cell => cell.scrollWidth <= cell.clientWidth + 1)")

@@ -1,6 +1,6 @@
 """Measurements of shapes whose size is known."""
 
-import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from brainbleed.imaging.geometry import LEFT, SliceGrid
 from brainbleed.imaging.midline import Midline
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, SUBDURAL
-from helpers import clot_phantom, read_result, small_phantom, stack_grid, write_nifti
+from helpers import clot_phantom, stack_grid
 
 PIXEL_MM = 0.6
 GRIDS = {
@@ -27,9 +27,11 @@ def measure(request):
     grid = stack_grid(pixel_mm=(PIXEL_MM, PIXEL_MM), **GRIDS[request.param])
     points = grid.to_patient(*np.indices(grid.shape).reshape(3, -1)).reshape(*grid.shape, 3).astype(np.float32)
 
+    scores = SimpleNamespace(confidence_at=lambda _: np.ones(1), subtype_confidence=lambda *_: None)
+
     def lesions_of(inside, label):
         mask = inside(points) * np.uint8(label)
-        return find_lesions(Scan(np.where(mask, 65, 30), grid), mask, Midline(np.zeros(3), LEFT), lambda _: np.ones(1))
+        return find_lesions(Scan(np.where(mask, 65, 30), grid), mask, Midline(np.zeros(3), LEFT), scores)
 
     return lesions_of
 
@@ -75,22 +77,3 @@ def test_left_is_the_heads_left_when_it_is_turned_and_off_center(threshold_segme
     moved = SliceGrid(upright.shape, upright.origins - [90, 0, 0], upright.row_step, upright.column_step)
     (lesion,) = threshold_segmenter(Scan(scan.hu, moved)).lesions
     assert lesion.center_lps_mm[0] < 0 and lesion.side == "left"
-
-
-def test_compare(segment, command, tmp_path, out):
-    scan = small_phantom()[0]
-    wider = SliceGrid(scan.grid.shape, scan.grid.origins, scan.grid.row_step * 1.1, scan.grid.column_step)
-    segment(
-        write_nifti(tmp_path / "a.nii"),
-        write_nifti(tmp_path / "b.nii", scan.hu, wider),
-        write_nifti(tmp_path / "none.nii", small_phantom(())[0].hu),
-    )
-    volumes = json.loads(command("compare", out / "a", out / "b/result.json", "--json").out)["volumes"]
-    assert volumes["total"]["change_percent"] == pytest.approx(10, abs=2)
-    assert volumes["intraparenchymal"]["change_ml"] == pytest.approx(
-        volumes["total"]["after_ml"] - read_result(out / "a")["volume_ml"]["total"]
-    )
-    assert volumes["subdural"]["change_percent"] is None
-    assert "new" in command("compare", out / "none", tmp_path / "a.nii").out
-    (tmp_path / "other.json").write_text("[]")
-    assert "not a result.json" in command("compare", tmp_path / "other.json", out / "a").err

@@ -25,4 +25,6 @@ def test_a_clot_counts_as_found_only_inside_its_box(threshold_segmenter, tmp_pat
     for name, hu, box in (("0002", SCAN.hu, LABEL), ("0004", SCAN.hu[..., ::-1], LABEL), ("0005", SCAN.hu, LABEL)):
         write_nifti(tmp_path / f"{name}.nii.gz", hu)
         write_nifti(tmp_path / f"marks/{name}.nii.gz", box)
-    assert stroke_patients(threshold_segmenter, tmp_path, 0)[1] == ["even patients", "1 of 2", "2 of 2", "0 of 2"]
+    (tmp_path / "sides.csv").write_text("patient,side\n0002,left\n0004,left\n")
+    counts = [text.partition(" (")[0] for _, text in stroke_patients(threshold_segmenter, tmp_path, 0)[1:]]
+    assert counts == ["1 of 2", "2 of 2", "0 of 2", "1 of 2"]

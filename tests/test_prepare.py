@@ -8,9 +8,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from brainbleed import InputError
+from brainbleed.patients import patients_by_name
 from brainbleed.prepare import ct_ich
 from brainbleed.prepare.datalist import load_cases
-from brainbleed.prepare.patients import patients_by_name
 from dicom_files import write_series
 from helpers import small_phantom, write_nifti, write_pairs
 

@@ -8,8 +8,10 @@ import dcm2niix
 import nibabel
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import brainbleed
+from brainbleed.imaging.geometry import SliceGrid
 from brainbleed.imaging.orthogonal_grid import OrthogonalGrid
 from brainbleed.imaging.scan import Scan
 from brainbleed.inference.segmenter import load_segmenter
@@ -30,22 +32,23 @@ READ = {
 }
 
 
-@pytest.mark.parametrize(
-    ("case", "lowest_ml", "highest_ml", "subtype", "side"),
-    [
-        (4, 45, 90, "epidural", "left"),
-        (13, 15, 40, "intraparenchymal", "right"),
-        (84, 2, 12, "subarachnoid", "bilateral"),
-        (86, 35, 120, "subdural", "right"),
-        (457, 100, 160, "intraparenchymal", "left"),
-    ],
-)
-def test_bleeds_are_found(case, lowest_ml, highest_ml, subtype, side, real_data):
-    """Ranges and sides come from this model's overlays."""
+@pytest.mark.parametrize("case", READ)
+def test_the_bleed_and_the_shift_are_as_the_radiologists_read_them(case, real_data):
     result = brainbleed.segment(real_data / f"cq500/CQ500-CT-{case}")
-    assert result.complete and lowest_ml < result.volume_ml["total"] < highest_ml
-    assert (subtype, side) in [(lesion.subtype, lesion.side) for lesion in result.lesions]
-    assert max(SUBTYPES.values(), key=result.volume_ml.get) in READ[case]
+    assert result.complete and result.hemorrhage and max(SUBTYPES.values(), key=result.volume_ml.get) in READ[case]
+    if case in (4, 86, 457):  # All three saw a shift. A mass pushes the midline away from itself.
+        assert result["midline_shift_mm"] >= 4
+        assert {result["shifted_toward"], result.lesions[0].side} == {"left", "right"}
+
+
+@pytest.mark.parametrize(("degrees", "side"), [(-85, "left"), (70, "left"), (180, "unknown")])
+def test_a_turned_head_keeps_its_side_and_one_that_is_face_down_gets_none(degrees, side, real_data):
+    """The epidural of case 4 is on the left."""
+    scan = load_scan(real_data / "cq500/CQ500-CT-4")
+    grid, turn = scan.grid, Rotation.from_rotvec(degrees * scan.grid.normal, degrees=True).as_matrix()
+    turned = SliceGrid(grid.shape, grid.origins @ turn.T, turn @ grid.row_step, turn @ grid.column_step)
+    result = load_segmenter()(Scan(scan.hu, turned))
+    assert result.lesions[0].side == side and any("face down" in text for text in result.warnings) == (degrees == 180)
 
 
 @pytest.mark.parametrize("case", READ)
@@ -100,9 +103,8 @@ def test_outputs_of_tilted_series(scan, command, real_data, out):
     (folder,) = out.glob("[!.]*/")
     assert_valid(folder)
     result = read_result(folder)
-    assert (
-        result["complete"] and "CQ500" not in json.dumps(result | {"source": ""}) + (folder / "report.html").read_text()
-    )
+    assert result["complete"] and "CQ500" not in json.dumps(result | {"source": ""})
+    assert blood_in_file(folder / "anatomy.nii.gz")[0] == pytest.approx(result["intracranial_ml"], rel=0.03)
     if result["hemorrhage"]:
         assert blood_in_file(folder / "mask.nii.gz")[0] == pytest.approx(result["volume_ml"]["total"], rel=0.02)
 
@@ -153,7 +155,8 @@ def test_the_newborn_is_complete(real_data):
 @pytest.mark.parametrize("head", ["cq500/CQ500-CT-42", "dicom/ge-tilt-uneven"])
 def test_without_the_lowest_six_slices(head, real_data):
     scan = load_scan(real_data / head)
-    assert "base of the brain" in limitations(Scan(scan.hu[6:], scan.grid.crop(np.s_[6:, :, :])))
+    assert "base of the brain" in limitations(cut := Scan(scan.hu[6:], scan.grid.crop(np.s_[6:, :, :])))
+    assert "base of the brain" in load_segmenter()(cut).warnings[0]
 
 
 def test_a_bone_series_without_its_headers(real_data):

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from brainbleed.labels import INTRAPARENCHYMAL, LABEL_COLORS
 from brainbleed.writers.pictures import SliceViews
 from dicom_files import write_series
-from helpers import clot_phantom, needs_program, stack_grid, write_nifti
+from helpers import assert_nothing_is_cut, clot_phantom, needs_program, stack_grid, write_nifti
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
 IDENTIFIERS = ["Phantom", "Generated", "PH-774411", "19700203", "20240506", "ACC9955"]
@@ -32,26 +32,42 @@ def test_the_page_in_a_browser(folder):
         assert page.inner_text("h1").startswith("Hemorrhage found: ")
         assert MARKUP in page.inner_text("dl") and "hydrocephalus and fracture" in page.inner_text("dl")
 
-        page.click("[data-slice]")
-        assert page.is_visible("#overlay")
+        assert page.inner_text("#case") == "scan" and "left intraparenchymal" in page.inner_text("h1")
+        assert "probability of blood is 1.00" in page.inner_text("header")
+        page.click("[data-lesion]")
+        assert page.is_visible("#overlay") and page.is_visible("#box")
+        best = int(page.input_value("#position"))
+        page.keyboard.press("ArrowDown")
+        for _ in range(25):  # A nudge on a trackpad.
+            page.mouse.wheel(0, 1)
+        assert int(page.input_value("#position")) == best - 1
         with_outlines = page.locator("#stage").screenshot()
         page.uncheck("#outlines")
         assert page.locator("#stage").screenshot() != with_outlines and page.is_hidden("#overlay")
 
         number, picture = int(page.input_value("#position")) + 1, page.get_attribute("#scan", "src")
-        page.hover("#stage")
+        page.click("#stage")
         page.mouse.wheel(0, 100)
         page.wait_for_selector(f"#caption:text-is('Slice {number + 1} of 31')")
         assert page.get_attribute("#scan", "src") != picture
 
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert_nothing_is_cut(page)
         page.emulate_media(media="print")
         assert page.is_hidden("#viewer") and page.is_visible(".key")
         assert [event for event in events if not str(event).startswith("data:")] == [(folder / "report.html").as_uri()]
 
 
 def test_no_name_id_or_date_is_in_the_page_json_or_csv(folder):
-    for path in (folder / "report.html", folder / "result.json", folder.parent / "summary.csv"):
+    for path in (folder / "report.html", folder / "result.json", *folder.parent.glob("[!.]*.*")):
         assert [word for word in IDENTIFIERS if word in path.read_text()] == []
+
+
+def test_an_incomplete_scan_says_so_and_uneven_gaps_are_a_range(segment, tmp_path, out):
+    write_series(clot_phantom(stack_grid([*range(-30, 0, 3), *range(0, 80, 7)])), tmp_path / "cut")
+    segment(tmp_path / "cut", "--report")
+    page = (out / "cut/report.html").read_text()
+    assert "<h1>Incomplete. " in page and "3 to 7 mm apart" in page
 
 
 def test_key_image_shows_the_outline(folder):

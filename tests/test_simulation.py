@@ -1,20 +1,31 @@
 """The head simulator, on a label map that is drawn here, and training on its heads."""
 
 import copy
+import dataclasses
 import json
 
 import nibabel
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import brainbleed
+from brainbleed.evaluation.anatomy import true_anatomy
+from brainbleed.findings.lesions import lesion_regions
+from brainbleed.findings.location import volumes_by_location
+from brainbleed.findings.midline_shift import measure_shift
+from brainbleed.imaging.intensity import compand
+from brainbleed.imaging.midline import midline_by_anatomy
+from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.labels import BLOOD_CHANNELS, LABEL_VALUES, REGIONS
 from brainbleed.losses import AnatomyLoss
 from brainbleed.prepare.atlases import list_atlases
 from brainbleed.prepare.dataset import prepare
 from brainbleed.quality.checks import assess
+from brainbleed.quality.coverage import limitations_by_anatomy
 from brainbleed.simulation.atlas import Atlas
+from brainbleed.simulation.hosts import HostSimulator, build_host
 from brainbleed.simulation.simulator import Simulator, load_numbers
 from brainbleed.training.launch import Run
 from brainbleed.weights import load_model
@@ -123,6 +134,72 @@ def test_the_patients_left_is_on_the_scans_left_and_a_subdural_pushes_it_away(se
     assert to_left[inside & head.is_left].mean() > middle > to_left[inside & ~head.is_left].mean()
     is_on_left = to_left[head.blood > 0.5].mean() > middle
     assert (head.is_left[inside].mean() > 0.5) == is_on_left
+
+
+def whole_head(atlas, bleed=None, seed=0, pose=(), **changes):
+    """The head, and its true anatomy as a perfect network would give it."""
+    made = simulator(bleed, **changes)
+    made.numbers["pose"] |= {"warp_mm": 0, "shrinkage": 1, "slab_mm": 5, **dict(pose)}
+    made.numbers["brain"] |= {"age": 0.5}
+    made.size = 132
+    head = made(atlas, seed)
+    return head, true_anatomy(head, ModelGrid(head.scan.grid, 1.6, 5))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "location"),
+    [
+        ("cerebellar_clot", {"radius_mm": 10}, "cerebellum"),
+        ("thalamic_clot", {"radius_mm": 6}, "thalamus"),
+        ("lobar_clot", {"radius_mm": 10}, "lobar"),
+        ("ventricular_level", {}, "lateral"),
+        ("subdural", {"thickness_mm": 10}, "convexity"),
+        ("falcine_subdural", {"thickness_mm": 8, "radius_mm": 50}, "falx"),
+        ("tentorial_subdural", {"thickness_mm": 7, "radius_mm": 50}, "tentorium"),
+    ],
+)
+def test_a_lesion_is_located_where_it_was_put(name, changes, location, atlas):
+    head, anatomy = whole_head(atlas, name, **changes)
+    grid = head.scan.grid
+    label, region = max(lesion_regions(head.subtype * (head.blood > 0.5), grid), key=lambda found: found[1].volume_ml)
+    volumes = volumes_by_location(label, grid.to_patient(*region.voxels), grid.voxel_ml[region.voxels[0]], anatomy)
+    assert next(iter(volumes)) == location and sum(volumes.values()) == pytest.approx(region.volume_ml)
+
+
+@pytest.mark.parametrize("yaw", [0, 80])
+def test_the_shift_is_how_far_the_septum_was_moved(yaw, atlas):
+    _, anatomy = whole_head(atlas, pose={"yaw": yaw, "roll": 6})
+    midline = midline_by_anatomy(anatomy)
+    assert measure_shift(anatomy, midline).mm < 1
+    assert (
+        np.median(anatomy.leftness[anatomy.cavity & (anatomy.grid.distances_along(midline.left, midline.center) > 9)])
+        > 0
+    )
+    # The surface between the hemispheres, bent 6 mm to the right away from the skull.
+    depth = ndimage.distance_transform_edt(anatomy.cavity, (5, 1.6, 1.6))
+    bent = anatomy.grid.distances_along(midline.left, midline.center) + 6 * np.clip((depth - 14) / 14, 0, 1)
+    bent_anatomy = dataclasses.replace(anatomy, leftness=bent)
+    shift = measure_shift(bent_anatomy, midline_by_anatomy(bent_anatomy))
+    assert (shift.toward, shift.mm) == ("right", pytest.approx(6, abs=0.5))
+
+
+@pytest.mark.parametrize(("slabs", "end"), [(np.s_[:], None), (np.s_[8:], "base"), (np.s_[:-8], "top")])
+def test_a_head_is_whole_if_neither_end_slab_cuts_the_brain(slabs, end, atlas):
+    _, anatomy = whole_head(atlas)
+    found = limitations_by_anatomy(["Noise."], dataclasses.replace(anatomy, region=anatomy.region[slabs]))
+    assert found[-1] == "Noise." and [f"the {end} of" in text for text in found[:-1]] == [True] * bool(end)
+
+
+def test_a_host_keeps_its_own_skull_and_gets_the_lesion_in_its_anatomy(atlas):
+    head, _ = whole_head(atlas)
+    host = build_host(compand(head.scan.hu.astype(np.float32)), head.region, head.is_left, np.array([5, 1.6, 1.6]))
+    numbers = simulator("cerebellar_clot", radius_mm=12, hu=70).numbers
+    numbers["host"] |= {"bleed_counts": {1: 1}, "anywhere_chance": 0, "scanner": numbers["scanner"]}
+    painted = HostSimulator(numbers, 1.6)(host, 0, 5)
+    in_clot = painted.blood > 0.99
+    assert 58 < np.median(painted.scan.hu[in_clot]) < 80
+    assert REGIONS[np.bincount(painted.region[in_clot]).argmax()] == "cerebellum"
+    assert painted.scan.hu.max() > 500 and not painted.edema[painted.region == 0].any()
 
 
 def test_a_real_label_map_gives_a_head_that_passes_for_one(real_data, tmp_path):

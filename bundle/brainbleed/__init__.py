@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from brainbleed.errors import InputError
 
 if TYPE_CHECKING:
-    from brainbleed.api import segment, segment_all
+    from brainbleed.api import measure, segment, segment_all
 
 __version__ = "0.4.0"
-__all__ = ["BUNDLE_NAME", "InputError", "bundle_root", "segment", "segment_all"]
+__all__ = ["BUNDLE_NAME", "InputError", "bundle_root", "measure", "segment", "segment_all"]
 
 BUNDLE_NAME = "brain_hemorrhage_ct_segmentation"
 
@@ -27,7 +27,7 @@ def bundle_root() -> Path:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("segment", "segment_all"):
+    if name in ("measure", "segment", "segment_all"):
         from brainbleed import api
 
         return getattr(api, name)

@@ -14,7 +14,7 @@ def naming(subject: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
+        raise type(error)(f"{subject}: {error}") from None
 
 
 def input_error_behind(error: BaseException | None) -> InputError | None:

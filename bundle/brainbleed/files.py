@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 STAGING_PREFIX, STATE_FOLDER = ".partial-", ".brainbleed"
-# In a result's folder: the volumes that we write, and the subfolder for files that made way for newer ones.
-RESULT_VOLUMES, KEPT_FOLDER = ("mask.nii.gz", "image.nii.gz", "probability.nii.gz"), "kept"
+# In a result's folder: the volumes that we write, and the subfolders for files that made way for newer ones.
+RESULT_VOLUMES = tuple(f"{name}.nii.gz" for name in ("mask", "image", "probability", "doubtful", "anatomy", "edema"))
+KEPT_FOLDER, HISTORY_FOLDER = "kept", "history"
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def is_our_output(path: Path) -> bool:
     """Whether a file or folder is one that we wrote among results, and so no scan to read."""
     if path.name.startswith((STAGING_PREFIX, STATE_FOLDER)):
         return True
-    return path.name in (*RESULT_VOLUMES, KEPT_FOLDER) and "brainbleed_version" in read_json(
+    return path.name in (*RESULT_VOLUMES, KEPT_FOLDER, HISTORY_FOLDER) and "brainbleed_version" in read_json(
         path.with_name("result.json")
     )
 

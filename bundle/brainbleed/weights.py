@@ -32,7 +32,13 @@ OPTIONAL_FIELDS: dict[str, dict[str, Any]] = {
     "thresholds": {"crescent_mm": None, "slope": None},
 }
 # The default model is a CSR-SAM.
-SHIPPED_MODELS = {"default": "model.pt", "csr-sam": "model.pt", "scg-gcn": "scg_gcn.pt"}
+SHIPPED_MODELS = {
+    "default": "model.pt",
+    "csr-sam": "model.pt",
+    "compact": "compact.pt",
+    "scg-gcn": "scg_gcn.pt",
+    "simulated": "simulated.pt",
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,15 @@ class Model:
     @property
     def provenance(self) -> Provenance:
         return Provenance.from_json(self.description.get("provenance", {}))
+
+    @property
+    def knows_anatomy(self) -> bool:
+        return self.description["knows_anatomy"]
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        """Its known ``errors`` in words, and its ``repeatability``. Training writes neither."""
+        return self.description.get("limits", {})
 
     @property
     def identity(self) -> dict[str, str]:
@@ -126,7 +141,11 @@ def revised(description: Mapping[str, Any], **changes: Mapping[str, Any]) -> dic
 
 
 def with_optional_fields(description: dict[str, Any]) -> dict[str, Any]:
-    return description | {section: fields | description[section] for section, fields in OPTIONAL_FIELDS.items()}
+    return (
+        {"knows_anatomy": False}
+        | description
+        | {section: fields | description[section] for section, fields in OPTIONAL_FIELDS.items()}
+    )
 
 
 def _read_description(path: Path) -> dict[str, Any]:

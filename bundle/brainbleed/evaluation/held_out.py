@@ -11,7 +11,7 @@ from brainbleed.prepare.datalist import NO_FOLD, load_cases
 from brainbleed.provenance import Provenance
 from brainbleed.workflow import briefly
 
-HELD_OUT = "held_out"
+HELD_OUT, UNSEEN = "held_out", "unseen"
 # What a scan's patient was to the model, and how that is said.
 USES = {
     "unseen": "are of patients that the model has never seen",
@@ -26,11 +26,14 @@ def choose_cases(dataset_dir: str | Path, split: str, fold: int | None, provenan
     """The cases of a split, each with its ``use``.
 
     ``held_out`` is the test split if there is one, else ``fold``, and else everything; in each case less the patients
-    that the model was trained on. Where that is not known, it is the test split or fold 0.
+    that the model was trained on. Where that is not known, it is the test split or fold 0. ``unseen`` is
+    every split, less those patients.
     """
     provenance = provenance or Provenance()
     everything = load_cases(dataset_dir, "all", NO_FOLD)
-    if split != HELD_OUT:
+    if split == UNSEEN:
+        cases = everything
+    elif split != HELD_OUT:
         cases = load_cases(dataset_dir, split, fold or 0)
     elif any(case["split"] == "test" for case in everything):
         cases = load_cases(dataset_dir, "test", NO_FOLD)
@@ -39,12 +42,12 @@ def choose_cases(dataset_dir: str | Path, split: str, fold: int | None, provenan
         cases = load_cases(dataset_dir, "validation", fold or 0) if is_by_fold else everything
     uses = uses_by_patient(everything, provenance)
     cases = [case | {"use": uses[case["patient"]]} for case in cases]
-    if split != HELD_OUT:
+    if split not in (HELD_OUT, UNSEEN):
         return cases
     if not (kept := [case for case in cases if case["use"] != "training"]):
         raise InputError(
             f"{dataset_dir}: the model was trained on all {len(cases)} of these scans, so none is held out; "
-            "to score them all the same, give --split all"
+            "to score them all the same, give --split all to `monai.bundle run evaluate`"
         )
     print(f"Scoring {len(kept)} of the data set's {len(everything)} scans.")
     return kept

@@ -1,15 +1,19 @@
 """Judges a model on heads from other hospitals, which have a reading but no mask of the blood."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.findings.result import Result, format_ml
+from brainbleed.evaluation.figures import Table, mean_with_interval, share_with_interval
+from brainbleed.findings.lesions import format_ml
+from brainbleed.findings.result import Result
 from brainbleed.imaging.scan import Scan
 from brainbleed.inference.segmenter import Segmenter
 from brainbleed.labels import SUBTYPES
+from brainbleed.prepare.tables import read_table
 from brainbleed.readers import load_label, load_scan
 from brainbleed.simulation.alterations import ALTERATIONS, INFANT_SCALE, Alterer
 
@@ -27,34 +31,44 @@ READINGS = {
 }
 HAS_REAL_SUBDURAL = {"0133"}
 MIN_BLEED_ML, VOLUME_TOLERANCE = 5, 0.15
-Table = list[list[str]]
+DEEP = ("basal_ganglia", "thalamus")
 
 
 def stroke_patients(segmenter: Segmenter, folder: Path, remainder: int) -> Table:
     """PHE-SICH's patients whose number is even, or odd. Each has a deep clot inside the box of its mark."""
-    found, parenchymal, extra_axial = [], [], []
+    sides = {row["patient"]: row["side"] for _, row in read_table(folder / "sides.csv", ["patient", "side"])}
+    outcomes, overlaps = defaultdict(list), []
     for path in (path for path in sorted(folder.glob("*.nii.gz")) if int(path.name[:4]) % 2 == remainder):
-        result = segmenter(scan := load_scan(path))
-        box = load_label(folder / "marks" / path.name, scan.grid, {1: 1, 2: 0, 3: 1})
-        found.append(bool(result.mask[box > 0].any()))
-        parenchymal.append(result.hemorrhage and _main_subtype(result) == "intraparenchymal")
-        if path.name[:4] not in HAS_REAL_SUBDURAL:
-            extra_axial.append(bool(result.volume_ml["subdural"] or result.volume_ml["epidural"]))
+        patient, result = path.name[:4], segmenter(scan := load_scan(path))
+        marks = load_label(folder / "marks" / path.name, scan.grid)
+        clot = next((lesion for lesion in result.lesions if lesion.subtype == "intraparenchymal"), None)
+        outcomes["Clot found"].append(bool(result.mask[marks % 2 == 1].any()))
+        outcomes["Mainly intraparenchymal"].append(result.hemorrhage and _main_subtype(result) == "intraparenchymal")
+        if patient not in HAS_REAL_SUBDURAL:
+            outcomes["A false subdural or epidural"].append(
+                bool(result.volume_ml["subdural"] or result.volume_ml["epidural"])
+            )
+        outcomes["Side as documented"].append(bool(clot and clot.side == sides[patient]))
+        if result.effects:
+            outcomes["Clot in the basal ganglia or thalamus"].append(bool(clot and clot.location in DEEP))
+            if (marks >= 2).any():
+                edemas = np.array([marks >= 2, result.effects.edema > 0])
+                overlaps.append(2 * edemas.all(0).sum() / edemas.sum())
     return [
-        ["PHE-SICH", "Clot found", "Mainly intraparenchymal", "A false subdural or epidural"],
-        [("even", "odd")[remainder] + " patients", *map(_count, (found, parenchymal, extra_axial))],
+        [f"PHE-SICH, {('even', 'odd')[remainder]} patients", "Figure"],
+        *([name, share_with_interval(each)] for name, each in outcomes.items()),
+        *([["Dice of the edema", mean_with_interval(overlaps)]] if overlaps else []),
     ]
 
 
 def read_heads(segmenter: Segmenter, data: Path) -> Table:
-    table = [["Head", "Probability", "Found, mL", "Read, and not found"]]
+    table = [["Head", "Probability", "Found, mL", "Read, and not found", "Midline shift, mm"]]
     for name, read in READINGS.items():
         result = segmenter(load_scan(data / name))
         found = {subtype: ml for subtype in SUBTYPES.values() if (ml := result.volume_ml[subtype])}
         listed = ", ".join(f"{subtype} {format_ml(ml)}" for subtype, ml in found.items())
-        table.append(
-            [Path(name).name, f"{result.probability:.2f}", listed or "none", ", ".join(sorted(read - set(found)))]
-        )
+        missed, shift = ", ".join(sorted(read - set(found))), result["midline_shift_mm"]
+        table.append([Path(name).name, f"{result.probability:.2f}", listed or "none", missed, str(shift)])
     return table
 
 

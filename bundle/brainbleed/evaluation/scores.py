@@ -30,9 +30,17 @@ class RowScores(Metric):
         self.rows: list[dict[str, Any]] = []
 
     def iteration_completed(self, engine: Any) -> None:
-        batch, output = engine.state.batch, engine.state.output
-        for sample, its in zip(batch, output, strict=True) if isinstance(batch, list) else [(batch, output)]:
-            self.update(sample | its)
+        for sample in samples_of(engine):
+            self.update(sample)
+
+
+def samples_of(engine: Any) -> list[dict[str, Any]]:
+    """Those of the last batch, each with its output."""
+    batch, output = engine.state.batch, engine.state.output
+    return [
+        sample | its
+        for sample, its in (zip(batch, output, strict=True) if isinstance(batch, list) else [(batch, output)])
+    ]
 
 
 class Truth:
@@ -43,6 +51,10 @@ class Truth:
         self.case, self.grid = volume_stem(Path(scan.source or "scan")), scan.grid
         self.label = as_array(sample[LABEL])[0].T
         self.volume_ml, self.subtype = self.grid.volume_ml(self.label), _main_subtype(self.label)
+
+    def score_prediction(self, sample: Mapping[str, Any]) -> dict[str, Any]:
+        voxels = np.nonzero(mask := as_array(sample["pred"])[0].T)
+        return self.score(voxels, mask[voxels], sample[CANDIDATES].scan_probability)
 
     def score(self, voxels: Sequence[np.ndarray], subtypes: np.ndarray, probability: float) -> dict[str, Any]:
         """The row of scores of a mask that has these ``subtypes`` at these ``voxels`` (slices, rows, columns)."""
@@ -70,9 +82,7 @@ class CaseScores(RowScores):
     def update(self, sample: Mapping[str, Any]) -> None:
         truth, mask = Truth(sample), as_array(sample["pred"])[0].T
         grid, label = truth.grid, truth.label
-        voxels = np.nonzero(mask)
-        row = truth.score(voxels, mask[voxels], sample[CANDIDATES].scan_probability)
-        row |= dict.fromkeys(DISTANCES, math.nan)
+        row = truth.score_prediction(sample) | dict.fromkeys(DISTANCES, math.nan)
         if self.surface_distances and row["true_ml"] and row["predicted_ml"]:
             found, true = (torch.from_numpy(array > 0)[None, None] for array in (mask, label))
             spacing = [float(grid.extents.mean()), *grid.pixel_mm.tolist()]

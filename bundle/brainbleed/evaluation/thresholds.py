@@ -20,6 +20,12 @@ SLOPE_RANGE = (0.1, 4)
 Rows = Sequence[Mapping[str, Any]]
 
 
+def score_case(segmenter: Segmenter, case: Mapping[str, Any]) -> dict[str, Any]:
+    """With the model's own thresholds."""
+    sample = segmenter.postprocessing(segmenter.logits(case))
+    return Truth(sample).score_prediction(sample)
+
+
 def sweep(segmenter: Segmenter, thresholds: Mapping[str, Any], case: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """A case's scores at each ``outline`` and ``confidence``. Their ``probability`` is the best core."""
     sample = segmenter.logits(case)

@@ -1,5 +1,7 @@
 """Lengths of a lesion, in the patient's space."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull, distance
@@ -26,6 +28,10 @@ class Region:
     @property
     def volume_ml(self) -> float:
         return float(self.grid.voxel_ml[self.voxels[0]].sum())
+
+    @cached_property
+    def center(self) -> np.ndarray:
+        return np.average(self.grid.to_patient(*self.voxels), axis=0, weights=self.grid.voxel_ml[self.voxels[0]])
 
     def _rim(self) -> np.ndarray:
         """Which voxels are on the outline of their slice."""

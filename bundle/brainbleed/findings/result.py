@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from brainbleed import __version__
-from brainbleed.findings.lesions import Lesion, round_ml
+from brainbleed.findings.effects import Effects, effect_fields
+from brainbleed.findings.lesions import Lesion, format_ml, round_ml
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
 
 SCHEMA_VERSION = 1
 DISCLAIMER = "Research software, not a medical device. Not for diagnosis."
+EDITED = "A person has changed the mask, and the measurements follow from that."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +32,13 @@ class Result(Mapping[str, Any]):
         probability_map: computes the probability of blood on the scan's grid.
         doubtful: the marks that nearly made the mask, the largest first.
         doubtful_mask: their labels, like ``mask``.
+        limitations: what rules out a confident "no hemorrhage".
+        warnings: those, and all else that the user should know.
+        effects: the midline shift, the edema and the anatomy. None for a model that does not know the anatomy.
+        limits: what the model's description says of its errors.
+        edits: a sentence for each change that a person made to the mask.
+        identifiers: the patient's ID, the accession number and the study's time, only if they were asked for.
+        folder: where its files are, if they were written.
     """
 
     scan: Scan
@@ -39,6 +49,13 @@ class Result(Mapping[str, Any]):
     probability_map: Callable[[], np.ndarray]
     doubtful: list[Lesion]
     doubtful_mask: np.ndarray
+    limitations: list[str]
+    warnings: list[str]
+    effects: Effects | None
+    limits: dict[str, Any]
+    edits: list[str]
+    identifiers: dict[str, str | None] | None = None
+    folder: Path | None = None
 
     @property
     def hemorrhage(self) -> bool:
@@ -47,11 +64,7 @@ class Result(Mapping[str, Any]):
     @property
     def complete(self) -> bool:
         """False if something about the scan rules out a confident "no hemorrhage"."""
-        return not self.scan.limitations
-
-    @property
-    def warnings(self) -> list[str]:
-        return self.scan.all_warnings
+        return not self.limitations
 
     @cached_property
     def volume_ml(self) -> dict[str, float]:
@@ -72,6 +85,11 @@ class Result(Mapping[str, Any]):
             "" if self.complete else " in the slices given"
         )
 
+    @property
+    def title(self) -> str:
+        """The finding as a series' name in a PACS, where the edited and the model's own lie side by side."""
+        return f"edited. {self.finding}" if self.edits else self.finding
+
     @cached_property
     def _content(self) -> dict[str, Any]:
         return {
@@ -83,7 +101,12 @@ class Result(Mapping[str, Any]):
             "volume_ml": self.volume_ml,
             "lesions": [asdict(lesion) for lesion in self.lesions],
             "doubtful": [asdict(mark) for mark in self.doubtful],
+            **effect_fields(self.effects, self.lesions),
+            "edits": self.edits,
             **provenance(self.scan, self.model),
+            "warnings": self.warnings,
+            "limits": self.limits,
+            "identifiers": self.identifiers,
         }
 
     def __getitem__(self, key: str) -> Any:
@@ -109,7 +132,3 @@ def provenance(scan: Scan, model: Mapping[str, str]) -> dict[str, Any]:
         "model": model,
         "brainbleed_version": __version__,
     }
-
-
-def format_ml(volume: float) -> str:
-    return "<0.1" if 0 < volume < 0.05 else f"{volume:.1f}"

@@ -5,10 +5,14 @@ from itertools import product
 
 import numpy as np
 
+from brainbleed.imaging.anatomy import Anatomy
 from brainbleed.imaging.geometry import LEFT
 from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.labels import REGIONS
 
 YAWS, ROLLS = range(-42, 43, 7), (-10, 0, 10)  # Degrees. The best of these is then refined.
+ATTACHED_MM = 10
+FIT_WITHIN_MM = (25, 12, 6, 4)  # Each fit leaves out what lay farther than this from the last.
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,21 @@ def find_midline(cavity: np.ndarray, grid: ModelGrid) -> Midline:
     yaw, roll = max(product(YAWS, ROLLS), key=symmetry)
     nearby = product(range(yaw - 4, yaw + 5, 2), range(roll - 6, roll + 7, 3))
     return Midline(center, _direction(*max(nearby, key=symmetry)))
+
+
+def midline_by_anatomy(anatomy: Anatomy) -> Midline:
+    """The plane through the falx's attachments to the skull, which no mass can push aside."""
+    if anatomy.front is None:
+        return find_midline(anatomy.cavity, anatomy.grid)
+    center, left = anatomy.places(*REGIONS[1:]).mean(0), np.cross(anatomy.grid.up, anatomy.front)
+    attached = anatomy.divide[anatomy.distance_to(anatomy.divide, "outside") < ATTACHED_MM]
+    for within_mm in FIT_WITHIN_MM:
+        if len(near := attached[np.abs((attached - center) @ left) < within_mm]) < 3:
+            break
+        normal = np.linalg.svd(near - near.mean(0), full_matrices=False)[2][2]
+        left = normal * np.sign(normal @ left)
+        center = center + left * ((near.mean(0) - center) @ left)
+    return Midline(center, left)
 
 
 def _direction(yaw_degrees: float, roll_degrees: float) -> np.ndarray:

@@ -97,9 +97,17 @@ class ModelGrid:
 
     def values_at(self, array: np.ndarray, points: np.ndarray) -> np.ndarray:
         """What an array on this grid holds at the voxels nearest to some positions (n, 3)."""
+        return array[self.nearest_voxels(points)]
+
+    def nearest_voxels(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        rows, columns = np.rint(self.indices(points)[:, 1:]).clip(0, self._size - 1).astype(int).T
+        return nearest(self.slab_heights, points @ self.up), rows, columns
+
+    def indices(self, points: np.ndarray) -> np.ndarray:
+        """The fractional slab, row and column of some positions (n, 3). Beyond the end slabs, the slab is NaN."""
         along_axes = points @ self._axes.T
-        rows, columns = np.rint((along_axes[:, 1:] - self._start) / self.pixel_mm).clip(0, self._size - 1).astype(int).T
-        return array[nearest(self.slab_heights, along_axes[:, 0]), rows, columns]
+        slabs = np.interp(along_axes[:, 0], self.slab_heights, np.arange(len(self.slab_heights)), np.nan, np.nan)
+        return np.column_stack([slabs, (along_axes[:, 1:] - self._start) / self.pixel_mm])
 
     def crop(self, image: np.ndarray, keep: np.ndarray, fill: float) -> np.ndarray:
         """Shrinks this grid, and ``image`` on it, to a box around the 2D mask ``keep`` that the network can halve."""

@@ -19,8 +19,9 @@ from brainbleed.inference.segmenter import Segmenter
 from brainbleed.privacy import quiet_headers
 from brainbleed.readers import Study, find_studies
 from brainbleed.readers.studies import unread_study
+from brainbleed.results.index import INDEX
 from brainbleed.results.output_folder import OutputFolder
-from brainbleed.results.summary import refusal_row, result_row
+from brainbleed.results.rows import refusal_row, result_row
 from brainbleed.writers.case_files import chosen_extras
 from brainbleed.writers.terminal import describe, show
 
@@ -48,6 +49,7 @@ class CohortEvaluator(Evaluator):
         dicom: also write the DICOM objects.
         report: also write the report and the key image.
         probabilities: also write the probability of blood.
+        identifiers: also write the patient's ID, the accession number and the study's time.
     """
 
     def __init__(
@@ -59,11 +61,13 @@ class CohortEvaluator(Evaluator):
         dicom: bool = False,
         report: bool = False,
         probabilities: bool = False,
+        identifiers: bool = False,
     ) -> None:
         self.samples = list(dataset)
         super().__init__(segmenter.device, self.samples, decollate=False)
         self.logger = logging.Logger(__name__, logging.CRITICAL)  # The engine would log each error that it raises.
         self.segmenter, self.series, self.output_dir = segmenter, series, Path(output_dir)
+        self.identifiers = identifiers
         self.extras = chosen_extras(dicom=dicom, report=report, probabilities=probabilities)
         self.rows: list[dict[str, Any]] = []
         self._is_batch = len(self.samples) > 1
@@ -80,7 +84,7 @@ class CohortEvaluator(Evaluator):
 
     def segment_all(self) -> list[dict[str, Any]]:
         """The summary's rows for this run's studies. Under ``torchrun`` only the first rank gets them."""
-        self.ranks, self.output = Ranks(), OutputFolder(self.output_dir, self.extras)
+        self.ranks, self.output = Ranks(), OutputFolder(self.output_dir, self.extras, self.identifiers)
         self._placed_rows: list[tuple[tuple[int, int], dict[str, Any]]] = []
         # An iteration is a study. They are counted only as they are read, so the epoch ends when they run out.
         self.data_loader, self.state.epoch_length = _one_ahead(self._read_studies()), sys.maxsize
@@ -88,6 +92,8 @@ class CohortEvaluator(Evaluator):
             super().run(1)
         if self.output.is_in_use:
             self._write_summary()
+            if self._is_batch and "report" in self.extras and self.ranks.rank == 0:
+                show(f"All studies: {self.output_dir / INDEX}", sys.stdout)
         placed = sorted(self.ranks.gather(self._placed_rows), key=lambda item: tuple(item[0]))
         self.rows = [row for _, row in placed]
         return self.rows
@@ -118,7 +124,7 @@ class CohortEvaluator(Evaluator):
             raise scan
         with naming(job.study.label):
             earlier = self.output.finished(job.study, scan, self.segmenter.identity)
-            record = earlier or self.output.store(job.study, self.segmenter(scan))
+            record = earlier or self.output.store_reading(job.study, self.segmenter.read(scan))
         return result_row(record) | {"input": job.study.label}, describe(record.result, record.folder, bool(earlier))
 
     def _refuse(self, study: Study, error: Exception) -> dict[str, Any]:
@@ -131,8 +137,8 @@ class CohortEvaluator(Evaluator):
         return refusal_row(study.label, study.source, message)
 
     def _write_summary(self, if_quick: bool = False) -> None:
-        if moved := self.output.write_summary(if_quick):
-            show(f"The earlier {self.output.summary.path.name} is kept as {moved}", sys.stdout)
+        for moved in self.output.write_summary(if_quick):
+            show(f"The earlier {moved.name} is kept as {moved}", sys.stdout)
 
     def _read_studies(self) -> Iterator[_Job]:
         """This rank's share. Ranks take whole inputs or, if those are too few to go around, their studies."""

@@ -1,7 +1,6 @@
 """Runs the pipeline on one scan."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,14 @@ from torch import nn
 
 from brainbleed.errors import naming, unwrapped
 from brainbleed.files import digest
-from brainbleed.findings.lesions import Lesion, find_lesions
+from brainbleed.findings.measuring import Reading
 from brainbleed.findings.result import Result
 from brainbleed.hardware import default_device, uses_float32
 from brainbleed.imaging.scan import Scan
 from brainbleed.inference.pipeline import Pipeline
 from brainbleed.networks.folding import fold_batch_norms
 from brainbleed.settings import settings_of
-from brainbleed.transforms.sample import CANDIDATES, as_array, head_of
+from brainbleed.transforms.sample import ANATOMY, CANDIDATES, as_array, head_of
 from brainbleed.weights import load_model
 
 
@@ -34,11 +33,12 @@ class Segmenter:
         postprocessing: Callable,
         device: str | torch.device,
         identity: Mapping[str, str],
+        limits: Mapping[str, Any] | None = None,
     ) -> None:
         self.preprocessing, self.inferer, self.postprocessing = preprocessing, inferer, postprocessing
         # In half precision, folding would round otherwise than the plain network, which MONAI's own tools run.
         self.network = fold_batch_norms(network) if uses_float32(torch.device(device)) else network.eval()
-        self.device = device
+        self.device, self.limits = device, limits or {}
         settings = [repr(network), settings_of([preprocessing, inferer, postprocessing])]
         self.identity = {**identity, "settings_sha256": digest(settings)}
 
@@ -50,29 +50,16 @@ class Segmenter:
                 "pred": self.inferer(data["image"].as_subclass(torch.Tensor)[None].to(self.device), self.network)[0]
             }
 
-    def __call__(self, scan: Scan) -> Result:
+    def read(self, scan: Scan) -> Reading:
         with unwrapped():
             data = self.postprocessing(self.logits({"image": scan}))
-        mask, found = as_array(data["pred"])[0].T.astype(np.uint8, copy=False), data[CANDIDATES]
-        doubtful_mask = found.on_scan(found.doubtful)
-
-        def lesions(labels: np.ndarray) -> list[Lesion]:
-            return (
-                find_lesions(scan, labels, head_of(data["image"]).midline_plane, found.confidence_at)
-                if labels.any()
-                else []
-            )
-
-        return Result(
-            scan,
-            mask,
-            found.scan_probability,
-            lesions(mask),
-            self.identity,
-            partial(found.grid.to_scan, found.probability, "bilinear", np.float32),
-            lesions(doubtful_mask),
-            doubtful_mask,
+        mask = as_array(data["pred"])[0].T.astype(np.uint8, copy=False)
+        return Reading(
+            scan, head_of(data["image"]), data[CANDIDATES], data.get(ANATOMY), mask, self.identity, self.limits
         )
+
+    def __call__(self, scan: Scan) -> Result:
+        return self.read(scan).result()
 
 
 def load_segmenter(model: str | Path = "default", device: str | None = None) -> Segmenter:
@@ -82,6 +69,5 @@ def load_segmenter(model: str | Path = "default", device: str | None = None) -> 
         stages = Pipeline(trained.description)
         network = stages["network_def"]
     network = trained.load_into(network).to(device)
-    return Segmenter(
-        stages["preprocessing"], network, stages["inferer"], stages["postprocessing"], device, trained.identity
-    )
+    steps = stages["preprocessing"], network, stages["inferer"], stages["postprocessing"]
+    return Segmenter(*steps, device, trained.identity, trained.limits)

@@ -114,7 +114,7 @@ def _segmentation(series: Path, label: Path, mapping: dict[int, int] | None, alg
     model = {"name": "in MONAI Label", "version": __version__}
     with quiet_headers():
         origin = Origin(scan, mask, [algorithm_type, model])
-        return build_segmentation(origin, f"{algorithm_type.lower()} label", model, algorithm_type)
+        return build_segmentation(origin, f"{algorithm_type.lower()} label", model, algorithm_type, scan.limitations)
 
 
 def _segmentation_file(series: str, label: str, *_: Any, **__: Any) -> str:

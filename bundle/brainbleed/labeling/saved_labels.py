@@ -6,8 +6,7 @@ from typing import Any
 
 import nrrd
 
-from brainbleed.labels import LABEL_NAMES
-from brainbleed.prepare.label_names import label_called
+from brainbleed.labels import LABEL_NAMES, label_called
 
 
 def saved_mapping(label: Path, info: Mapping[str, Any]) -> dict[int, int]:

@@ -29,7 +29,7 @@ def load_cases(dataset_dir: str | Path, split: str, fold: int, missing_ok: bool 
     if not path.is_file():
         raise InputError(f"{dataset_dir}: it has no {DATALIST}; make one with `brainbleed prepare SOURCE -o DIR`")
     if split not in SPLITS:
-        raise InputError(f"--split must be one of {', '.join(SPLITS)} or held_out, not {split!r}")
+        raise InputError(f"--split must be one of {', '.join(SPLITS)}, held_out or unseen, not {split!r}")
     cases = _read(path)
     if split == "all":
         return cases

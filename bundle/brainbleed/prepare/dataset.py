@@ -15,17 +15,18 @@ from tqdm import tqdm
 
 from brainbleed.errors import InputError, naming
 from brainbleed.files import atomic, write_json
+from brainbleed.findings.identifiers import header_text
 from brainbleed.imaging.nifti_header import nifti_header
 from brainbleed.imaging.scan import Scan
 from brainbleed.labels import LABEL_NAMES
+from brainbleed.patients import merged
 from brainbleed.prepare import ct_ich
 from brainbleed.prepare.atlases import find_label_maps, prepare_label_maps
 from brainbleed.prepare.checksums import scan_checksum
 from brainbleed.prepare.folds import assign_folds
 from brainbleed.prepare.label_names import describe_mapping, label_mapping
-from brainbleed.prepare.pairs import find_pairs, load_pair, patients_of, read_dataset_json
-from brainbleed.prepare.patients import merged
-from brainbleed.privacy import quiet_headers
+from brainbleed.prepare.pairs import Pair, find_pairs, load_pair, patients_of, read_dataset_json
+from brainbleed.prepare.reviewed import load_reviewed, reviewed_records
 from brainbleed.readers.file_listing import is_zip, open_zip
 from brainbleed.writers.nifti import save_nifti
 
@@ -100,6 +101,12 @@ def _find_cases(
             Case(p.folder.name, p.folder.name, "test" if p.number in ct_ich.TEST_PATIENTS else "training", p.load)
             for p in patients
         ], []
+    if source.is_dir() and not labels and (records := reviewed_records(source, notes)):
+        named = patients_of([Pair(record.folder.name, record.folder, record.folder) for record in records], pattern)
+        found = zip(records, named, strict=True)
+        return [
+            Case(each.folder.name, patient, "training", partial(load_reviewed, each)) for each, patient in found
+        ], []
     pairs, problems = find_pairs(source, labels, notes)
     mapping = label_mapping(label_map, read_dataset_json(source).get("labels"))
     notes.append(describe_mapping(mapping))
@@ -127,8 +134,7 @@ def _write_cases(cases: list[Case], problems: list[str], folder: Path) -> list[d
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             save_nifti(folder / file, array, nifti_header(scan.grid))
         fold = {"fold": case.fold} if case.fold is not None and case.split == "training" else {}
-        with quiet_headers():
-            patient_id = str(scan.dicom_headers[0].get("PatientID") or "") if scan.dicom_headers else ""
+        patient_id = header_text(scan, "PatientID") or ""
         entry = {**files, "patient": case.patient, "blood_ml": round(scan.grid.volume_ml(label), 3), **fold}
         return entry, scan_checksum(scan), patient_id
 

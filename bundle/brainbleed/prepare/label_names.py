@@ -5,20 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from brainbleed.errors import InputError
-from brainbleed.labels import LABEL_NAMES, LABEL_VALUES, UNSPECIFIED
+from brainbleed.labels import LABEL_NAMES, SPELLINGS, UNSPECIFIED, label_called
 
 BINARY = {1: UNSPECIFIED, 255: UNSPECIFIED}
-# A name is known only as a whole: "subdural hygroma" and "scalp hematoma" are no intracranial blood.
-BLOOD_WORDS = r"blood|bleed(ing)?|ha?emorrhages?|ha?ematomas?"
-SPELLINGS = {
-    "background": r"background|none|no (hemorrhage|haemorrhage|blood|bleed)",
-    "epidural": r"epi ?dural|extra ?dural|edh",
-    "subdural": r"sub ?dural|[ac]?sdh",
-    "intraparenchymal": r"(intra ?)?parenchymal|intra ?cerebral|iph",
-    "intraventricular": r"intra ?ventricular|ivh",
-    "subarachnoid": r"sub ?arachnoid|t?sah",
-    "unspecified": rf"unspecified|ich|(intra ?cranial |brain )?({BLOOD_WORDS})",
-}
 
 
 def label_mapping(option: str | None, declared: Any) -> dict[int, int]:
@@ -38,15 +27,6 @@ def label_mapping(option: str | None, declared: Any) -> dict[int, int]:
         raise InputError("dataset.json: its labels are regions; say what each value means with --label-map")
     names = {int(value): str(name) for value, name in pairs if int(value)}
     return {value: _meaning(name, "dataset.json") for value, name in names.items()}
-
-
-def label_called(name: str) -> int | None:
-    """Our value for a label's name, as people spell it."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub(r"\(\w{3,4}\)", "", name))))
-    for ours, pattern in SPELLINGS.items():
-        if re.fullmatch(rf"((sub)?acute |chronic |traumatic )?({pattern})( ({BLOOD_WORDS}))?", words, re.I):
-            return LABEL_VALUES.get(ours, 0)
-    return None
 
 
 def describe_mapping(mapping: Mapping[int, int]) -> str:

@@ -11,16 +11,19 @@ import numpy as np
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.scan import Scan
+from brainbleed.patients import patients_by_name
 from brainbleed.prepare.datalist import SECTIONS
-from brainbleed.prepare.patients import patients_by_name
 from brainbleed.prepare.tables import column_key, read_table, read_text
-from brainbleed.readers import load_label, load_scan
+from brainbleed.readers import load_scan
+from brainbleed.readers.mask_file import OUR_VALUES, load_mask
 from brainbleed.readers.volume_file import is_volume_file, volume_stem
 
 IMAGE_FOLDERS = ("imagestr", "images", "image", "imgs", "scans", "ct_scans", "ct", "data")
 LABEL_FOLDERS = ("labelstr", "labels", "label", "masks", "mask", "segmentations", "ground truths")
 # What tools add to a case's name to tell its image from its label.
-ROLE = r"(image|img|ct|volume|label|labels|mask|seg|segmentation|gt)"
+LABEL_ROLE = r"labels?|mask|seg|segmentation|gt|(ground[-_]?)?truth|ref(erence)?|manual|annotation"
+ROLE = rf"(image|img|ct|volume|{LABEL_ROLE})"
+LABEL_AFFIX = re.compile(rf"^({LABEL_ROLE})[-_]|[-_.]({LABEL_ROLE})$", re.I)
 ROLE_AFFIX = re.compile(rf"^{ROLE}[-_]|([-_.]{ROLE})+$", re.I)
 PATIENT_COLUMN = re.compile(r"(patient|pat|subject|subj|participant|person)(id|no|nr|num|number|name|code)?|pid|mrn")
 SPLIT_COLUMN = re.compile(r"(data)?(split|set)|subset|partition")
@@ -48,7 +51,7 @@ def load_pair(
 ) -> tuple[Scan, np.ndarray]:
     """Reads a pair, checking the image's values and the label's grid and values."""
     scan = load_scan(image)
-    return scan, load_label(label, scan.grid, mapping)
+    return scan, load_mask(label, scan, mapping or OUR_VALUES)
 
 
 def find_pairs(source: Path, labels: Path | None, notes: list[str]) -> tuple[list[Pair], list[str]]:
@@ -65,10 +68,12 @@ def find_pairs(source: Path, labels: Path | None, notes: list[str]) -> tuple[lis
     images, labels = (
         next((folders[n] for n in names if n in folders), None) for names in (IMAGE_FOLDERS, LABEL_FOLDERS)
     )
+    if not (images and labels) and any(map(_is_named_as_label, source.iterdir())):
+        return _pairs_in_folders(source, source)
     if not (images and labels):
         raise InputError(
             f"{source}: no data set was found in it; expected the CT-ICH release, imagesTr/ and labelsTr/, or "
-            "images/ and labels/; or give --labels DIR"
+            "images/ and labels/, or files such as x.nii and x-truth.nii; or give --labels DIR"
         )
     pairs, problems = _pairs_in_folders(images, labels)
     if {"imagests", "labelsts"} <= set(folders):
@@ -160,6 +165,10 @@ def _pairs_in_table(table: Path, notes: list[str]) -> list[Pair]:
     return pairs
 
 
+def _is_named_as_label(path: Path) -> bool:
+    return is_volume_file(path) and bool(LABEL_AFFIX.search(volume_stem(path)))
+
+
 def _pairs_in_folders(images: Path, labels: Path, split: str = "training") -> tuple[list[Pair], list[str]]:
     problems = []
 
@@ -171,6 +180,8 @@ def _pairs_in_folders(images: Path, labels: Path, split: str = "training") -> tu
             is_dicom = is_image and (
                 entry.suffix.lower() == ".zip" or (entry.is_dir() and not labels.is_relative_to(entry))
             )
+            if images == labels and _is_named_as_label(entry) == is_image:
+                continue
             if not entry.name.startswith(".") and (is_volume_file(entry) or is_dicom):
                 name = ROLE_AFFIX.sub("", volume_stem(entry).removesuffix(".zip"))
                 if files.setdefault(name, entry) != entry:

@@ -42,10 +42,7 @@ def assess(scan: Scan) -> Assessment:
 
     is_side_cut_off = coverage.is_side_cut_off(survey)
     gaps = [
-        *(
-            f"The head is only partly covered: the {end} of the brain is outside the scan."
-            for end in coverage.missing_ends(survey)
-        ),
+        *(coverage.CUT_OFF[end] for end in coverage.missing_ends(survey)),
         *["The head is only partly covered: a side of the brain is outside the field of view."] * is_side_cut_off,
         *(missing_slices(scan.grid) or broken_slices(survey)),
     ]

@@ -1,10 +1,14 @@
 """Whether a scan holds a whole head of a possible size."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
+from brainbleed.imaging.anatomy import Anatomy
 from brainbleed.imaging.intensity import COMPANDED_AIR
 from brainbleed.imaging.skull import BODY_HU, IN_PLANE, SOFT_TISSUE_HU
+from brainbleed.labels import BRAIN
 from brainbleed.quality.survey import Survey, UnsuitableScanError
 
 # The brain's cross-section, as a share of its widest, above which the scan ends within the brain.
@@ -12,10 +16,22 @@ BASE_SHARE, TOP_SHARE = 0.16, 0.3
 BASE_SLABS = 4
 WIDTH_RANGE_MM = (60, 250)
 MIN_HEIGHT_TO_WIDTH, MAX_HEIGHT_MM = 0.42, 210
+CUT_OFF = {
+    end: f"The head is only partly covered: the {end} of the brain is outside the scan." for end in ("base", "top")
+}
+# The most brain that the lowest and the highest slab of a whole head may show.
+MAX_END_CM2 = {"base": 15, "top": 35}
+
+
+def limitations_by_anatomy(limitations: Sequence[str], anatomy: Anatomy) -> list[str]:
+    """A scan's limitations, with the network's verdict on its two ends in place of :func:`missing_ends`."""
+    areas = np.count_nonzero(anatomy.has(*BRAIN)[[0, -1]], axis=(1, 2)) * anatomy.grid.pixel_mm**2 / 100
+    cut_off = [CUT_OFF[end] for end, area in zip(CUT_OFF, areas, strict=True) if area > MAX_END_CM2[end]]
+    return cut_off + [sentence for sentence in limitations if sentence not in CUT_OFF.values()]
 
 
 def missing_ends(survey: Survey) -> list[str]:
-    """Which of ``base`` and ``top`` lie outside the scan."""
+    """Which of ``base`` and ``top`` lie outside the scan, as far as can be told without a network."""
     shares = survey.shares
     # The mouth can pass for brain in the lowest slabs. The canal's narrow cross-section then shows just above them.
     lowest = shares[: min(BASE_SLABS, int(shares.argmax()) + 1)]

@@ -140,6 +140,11 @@ def _read_nrrd(source: File) -> Volume:
         sizes = [int(size) for size in header.get("sizes", [])]
         shape = _three_dimensions(tuple(sizes[1:] if len(sizes) == 4 and sizes[0] == 1 else sizes))
         stored = nrrd.read_data(header, file, str(source.path), index_order="C").reshape(shape[::-1])
+    grid = _grid(stored.shape, nrrd_affine(header))
+    return Volume(stored, 1.0, 0.0, grid, nifti_header(grid), [])
+
+
+def nrrd_affine(header: Any) -> np.ndarray:
     signs = NRRD_SPACES.get(header.get("space", "").lower().removesuffix("-time"))
     if signs is None or "space directions" not in header:
         raise InputError("its header does not say how it lies in the patient (space and space directions)")
@@ -151,8 +156,7 @@ def _read_nrrd(source: File) -> Volume:
     affine[:3] = np.diag(np.multiply(signs, [NRRD_UNITS[unit] for unit in units])) @ np.column_stack(
         [directions.T, header.get("space origin", np.zeros(3))]
     )
-    grid = _grid(stored.shape, affine)
-    return Volume(stored, 1.0, 0.0, grid, nifti_header(grid), [])
+    return affine
 
 
 def _three_dimensions(shape: tuple[int, ...]) -> tuple[int, ...]:

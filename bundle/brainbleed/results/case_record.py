@@ -17,6 +17,7 @@ from brainbleed.imaging.scan import Scan
 from brainbleed.readers import Study
 from brainbleed.readers.file_listing import File
 from brainbleed.readers.volume_file import read_volume
+from brainbleed.results.decisions import DECISIONS, Decision, read_decisions
 from brainbleed.writers.case_files import GROUPS, MASK, OUR_FILES, RESULT
 
 MANIFEST, FORMAT_VERSION = ".written.json", 1
@@ -31,11 +32,29 @@ class CaseRecord:
     folder: Path
     result: dict[str, Any]
     manifest: dict[str, Any]
+    decisions: tuple[Decision, ...] = ()
+    fault: str | None = None  # Why the decisions cannot be read.
 
     @classmethod
     def read(cls, folder: Path) -> CaseRecord | None:
         result, manifest = read_json(folder / RESULT), read_json(folder / MANIFEST)
-        return cls(folder, result, manifest) if manifest or "brainbleed_version" in result else None
+        if not (manifest or "brainbleed_version" in result):
+            return None
+        try:
+            return cls(folder, result, manifest, read_decisions(folder))
+        except InputError as error:
+            return cls(folder, result, manifest, fault=str(error))
+
+    @property
+    def edits(self) -> list[str]:
+        return self.result.get("edits") or []
+
+    @property
+    def is_reviewed(self) -> bool:
+        return bool(self.edits or self.decisions or self.fault)
+
+    def is_by_model(self, model: Mapping[str, str]) -> bool:
+        return self.result.get("model") == model
 
     @property
     def scan_key(self) -> tuple:
@@ -105,15 +124,14 @@ def findings_digest(result: Mapping[str, Any]) -> str:
 
 
 def write_manifest(
-    staged: Path, study: Study, result: Any, kept: CaseRecord | None, groups: set[str], failure: str | None
+    staged: Path, label: str, result: Any, staying: Mapping[str, str], groups: set[str], failure: str | None
 ) -> None:
-    """Lists the files in ``staged``, and those that stay from the folder ``kept``."""
-    files = dict(kept.manifest["files"] if kept else {})
-    files |= {name: file_digest(staged / name) for name in OUR_FILES if (staged / name).exists()}
+    """Lists the files in ``staged``, and the checksums of those that are ``staying`` in the folder."""
+    files = dict(staying) | {name: file_digest(staged / name) for name in OUR_FILES if (staged / name).exists()}
     manifest = {
         "format_version": FORMAT_VERSION,
-        "input": study.label,
-        "source": str(study.source),
+        "input": label,
+        "source": result.scan.source,
         "scan": dict(zip(("sha256", "uid"), scan_key(result.scan), strict=True)),
         "provenance": digest(provenance(result.scan, result.model)),
         "findings": findings_digest(result),
@@ -142,6 +160,8 @@ def move_into(folder: Path, staged: Path) -> None:
                 target.unlink()
         if is_coming:
             (staged / name).replace(target)
+    if (staged / DECISIONS).exists():
+        (staged / DECISIONS).replace(folder / DECISIONS)
     (staged / MANIFEST).replace(folder / MANIFEST)
 
 

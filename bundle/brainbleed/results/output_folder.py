@@ -4,21 +4,39 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from brainbleed.errors import InputError
 from brainbleed.files import KEPT_FOLDER, STAGING_PREFIX, STATE_FOLDER, read_json
+from brainbleed.findings.identifiers import identifiers_of
+from brainbleed.findings.measuring import Reading
 from brainbleed.findings.result import Result
 from brainbleed.imaging.scan import Scan
 from brainbleed.readers import Study
-from brainbleed.results.case_record import MANIFEST, CaseRecord, findings_digest, move_into, scan_key, write_manifest
-from brainbleed.results.summary import SUMMARY, Summary, result_row
-from brainbleed.writers.case_files import OUR_FILES, RESULT, CaseFiles, basic_groups
+from brainbleed.results.case_record import (
+    MANIFEST,
+    CaseRecord,
+    findings_digest,
+    move_into,
+    scan_key,
+    set_aside,
+    write_manifest,
+)
+from brainbleed.results.decisions import DECISIONS, EDITS, Decision, write_decisions
+from brainbleed.results.history import UNCHANGED_BY_EDITS, keep_before_edit, stage_before_last_edit
+from brainbleed.results.index import INDEX
+from brainbleed.results.rows import Row, result_row
+from brainbleed.results.stored import measure_again
+from brainbleed.results.summary import LESIONS, SUMMARY, Summary
+from brainbleed.writers.case_files import GROUPS, MASK, OPTIONAL_GROUPS, OUR_FILES, RESULT, CaseFiles, basic_groups
+from brainbleed.writers.tables import write_csv
 
 # The summary is written after each study, unless that would take more than this share of the time.
 SUMMARY_TIME_SHARE = 0.05
@@ -30,14 +48,20 @@ class OutputFolder:
     Files are made in a staging folder, and moved in under a lock that all runs share.
     """
 
-    def __init__(self, root: Path, extras: set[str]) -> None:
+    def __init__(self, root: Path, extras: set[str], identifiers: bool = False) -> None:
         if blocker := next((path for path in (root, *root.parents) if path.is_file()), None):
             raise InputError(f"{blocker}: this is a file, and the output needs a folder")
-        self.root, self.extras, self.summary = root, extras, Summary(root)
+        self.root, self.extras, self.identifiers, self.summary = root, extras, identifiers, Summary(root)
         self._state = root / STATE_FOLDER
         self._records: dict[str, tuple[tuple, CaseRecord | None]] = {}
         self._owners: dict[Path, Path] = {}
         self._next_summary = 0.0
+
+    @classmethod
+    def existing(cls, root: Path, extras: Collection[str] = ()) -> Self:
+        if not (root.is_dir() and any(CaseRecord.read(entry) for entry in root.iterdir())):
+            raise InputError(f"{root}: it holds no results; give the folder that `brainbleed segment -o` wrote")
+        return cls(root, set(extras))
 
     @property
     def is_in_use(self) -> bool:
@@ -51,48 +75,143 @@ class OutputFolder:
             record = self._earlier(study, scan, model, set())
             if not (record and record.is_made_by(scan, model)) or result_row(record)["status"] != "done":
                 return None
-            if record.failure or record.lacks(self._groups(scan, record), scan):
+            if record.failure or record.lacks(self._groups(scan, record.result, record), scan):
+                return None
+            if self.identifiers and not record.result.get("identifiers"):
                 return None
             self._accept(study, record.folder)
             return record
 
+    def latest(self, study: Study, scan: Scan, model: Mapping[str, str]) -> CaseRecord | None:
+        """The folder of this scan's result by this model."""
+        if not self._state.exists():
+            return None
+        with self._locked():
+            record = self._earlier(study, scan, model, set())
+        return record if record and record.manifest and record.is_by_model(model) else None
+
+    def store_reading(self, study: Study, reading: Reading, own: Result | None = None) -> CaseRecord:
+        """Stores the model's ``own`` result, unless a person has reviewed that. Then files are made from theirs."""
+        record = self.latest(study, reading.scan, reading.model)
+        if record and record.is_reviewed and (record.folder / MASK).is_file() and not record.is_edited(MASK):
+            return self.store(study, measure_again(record, reading))
+        return self.store(study, own or reading.result())
+
     def store(self, study: Study, result: Result) -> CaseRecord:
         """Updates the scan's folder, unless that would take the place of a person's changes; else makes a new one."""
-        files, scan, passed_over = CaseFiles(result), result.scan, set[Path]()
+        scan, passed_over = result.scan, set[Path]()
         while True:
             with self._locked():
                 earlier = self._earlier(study, scan, result.model, passed_over)
+                case = earlier.folder.name if earlier else self._free_name(study.case)
+            if (
+                earlier
+                and earlier.is_reviewed
+                and not (earlier.is_by_model(result.model) and earlier.edits == result.edits)
+            ):
+                passed_over.add(earlier.folder)
+                continue
+            result = self._identified(result, earlier)
             kept = earlier if earlier and earlier.manifest.get("findings") == findings_digest(result) else None
-            groups = self._groups(scan, earlier)
+            groups = self._groups(scan, result, earlier)
             with self._staging() as staged:
-                failure = files.write(staged, kept.lacks(groups, scan) if kept else groups)
-                write_manifest(staged, study, result, kept, groups, failure)
+                failure = CaseFiles(result, case).write(staged, kept.lacks(groups, scan) if kept else groups)
+                write_manifest(staged, study.label, result, kept.manifest["files"] if kept else {}, groups, failure)
                 with self._locked():
-                    if self._earlier(study, scan, result.model, passed_over) != earlier:
-                        continue  # Another run has just written this scan.
+                    is_same_name = earlier or "report" not in groups or self._free_name(study.case) == case
+                    if self._earlier(study, scan, result.model, passed_over) != earlier or not is_same_name:
+                        continue  # Another run has just written this scan, or taken its name.
                     if earlier and _would_lose_edits(earlier, staged):
                         passed_over.add(earlier.folder)
                         continue
                     folder = self._update(earlier.folder, staged) if earlier else self._create(study.case, staged)
                     self._accept(study, folder)
-                    return CaseRecord(folder, dict(result), read_json(folder / MANIFEST))
+                    return _record_in(folder)
+
+    def revise(self, record: CaseRecord, result: Result, decision: Decision | None = None) -> CaseRecord:
+        """Puts ``result`` into a folder. With a ``decision``, what was there goes into the folder's history."""
+        result = self._identified(result, record)
+        groups = self._groups(result.scan, result, record)
+        same = (groups & UNCHANGED_BY_EDITS if decision else groups) - record.lacks(groups, result.scan)
+        staying = {
+            name: checksum
+            for name, checksum in record.manifest["files"].items()
+            if any(name in GROUPS[group] for group in same)
+        }
+        with self._staging() as staged:
+            failure = CaseFiles(result, record.folder.name).write(staged, groups - same)
+            write_manifest(staged, record.manifest["input"], result, staying, groups, failure)
+            with self._unchanged(record):
+                if decision:
+                    write_decisions(staged, [*record.decisions, decision])
+                    keep_before_edit(record)
+                return _record_in(self._update(record.folder, staged))
+
+    def decide(self, record: CaseRecord, decision: Decision) -> CaseRecord:
+        """Saves a decision that changes no mask."""
+        with self._unchanged(record):
+            write_decisions(record.folder, [*record.decisions, decision])
+            return _record_in(record.folder)
+
+    def undo(self, record: CaseRecord) -> CaseRecord:
+        """Takes back the last decision."""
+        with self._staging() as staged, self._unchanged(record):
+            if not record.decisions:
+                raise InputError(f"{record.folder}: there is no decision to undo")
+            *earlier, last = record.decisions
+            if last.kind not in EDITS:
+                write_decisions(record.folder, earlier)
+                return _record_in(record.folder)
+            restored = stage_before_last_edit(record, staged)
+            write_decisions(staged, earlier)
+            if last.kind == "mask" and (record.folder / MASK).is_file():
+                set_aside(Path(shutil.copy(record.folder / MASK, staged.parent)), record.folder / KEPT_FOLDER)
+            self._update(record.folder, staged)
+            shutil.rmtree(restored)
+            return _record_in(record.folder)
+
+    def records(self) -> list[CaseRecord]:
+        with self._locked():
+            return self._read_records()
+
+    def rows(self) -> list[Row]:
+        with self._locked():
+            return self.summary.rows(self._read_records())
 
     def refuse(self, label: str, source: Path, error: str) -> None:
         with self._locked():
             self.summary.add_refusal(label, source, error)
 
-    def write_summary(self, if_quick: bool = False) -> Path | None:
-        """Returns where the last summary went, if a person had changed it."""
+    def write_summary(self, if_quick: bool = False) -> list[Path]:
+        """Returns where the last tables went, if a person had changed them."""
         if if_quick and time.monotonic() < self._next_summary:
-            return None
+            return []
         with self._locked():
             start = time.monotonic()
-            moved = self.summary.write(self._read_records())
+            moved = self.summary.write(self._read_records(), "report" in self.extras)
             self._next_summary = start + (time.monotonic() - start) / SUMMARY_TIME_SHARE
             return moved
 
-    def _groups(self, scan: Scan, earlier: CaseRecord | None) -> set[str]:
-        return basic_groups(scan) | self.extras | (earlier.groups if earlier else set())
+    def write_table(self, name: str, rows: Sequence[Row], columns: Sequence[str]) -> Path:
+        with self._locked():
+            write_csv(self._state / name, rows, columns)
+            self.summary.publish([name])
+        return self.root / name
+
+    def _groups(self, scan: Scan, result: Mapping[str, Any], earlier: CaseRecord | None) -> set[str]:
+        return basic_groups(scan, result) | self.extras | (earlier.groups & OPTIONAL_GROUPS if earlier else set())
+
+    def _identified(self, result: Result, earlier: CaseRecord | None) -> Result:
+        is_wanted = self.identifiers or (earlier and earlier.result.get("identifiers"))
+        return replace(result, identifiers=identifiers_of(result.scan)) if is_wanted else result
+
+    @contextmanager
+    def _unchanged(self, record: CaseRecord) -> Iterator[None]:
+        """The lock, if the folder is still as ``record`` has it."""
+        with self._locked():
+            if record.fault or CaseRecord.read(record.folder) != record:
+                raise InputError(record.fault or f"{record.folder}: it has just been changed by another run; try again")
+            yield
 
     def _accept(self, study: Study, folder: Path) -> None:
         self._owners[folder] = study.source
@@ -115,18 +234,25 @@ class OutputFolder:
         known, self._records = self._records, {}
         for entry in os.scandir(self.root):
             if entry.is_dir(follow_symlinks=False):
-                stamp = (_stamp(entry.path), _stamp(f"{entry.path}/{RESULT}"))
+                stamp = (_stamp(entry.path), *(_stamp(f"{entry.path}/{name}") for name in (RESULT, DECISIONS)))
                 is_known = entry.name in known and known[entry.name][0] == stamp
                 self._records[entry.name] = (
                     known[entry.name] if is_known else (stamp, CaseRecord.read(Path(entry.path)))
                 )
-        return [record for _, record in self._records.values() if record]
+        return [record for name in sorted(self._records) if (record := self._records[name][1])]
+
+    def _free_name(self, case: str) -> str:
+        """Names are compared without case, since the folder may be copied to a system that ignores it."""
+        taken = {
+            entry.name.casefold()
+            for entry in self.root.iterdir()
+            if not (entry.name.startswith(case) and _is_empty_folder(entry))
+        }
+        taken |= {SUMMARY, LESIONS, INDEX, KEPT_FOLDER}
+        return next(name for n in count(1) if (name := f"{case}_{n}" if n > 1 else case).casefold() not in taken)
 
     def _create(self, case: str, staged: Path) -> Path:
-        """Names are compared without case, since the folder may be copied to a system that ignores it."""
-        taken = {entry.name.casefold() for entry in self.root.iterdir() if not _is_empty_folder(entry)}
-        taken |= {SUMMARY, KEPT_FOLDER}
-        name = next(name for n in count(1) if (name := f"{case}_{n}" if n > 1 else case).casefold() not in taken)
+        name = self._free_name(case)
         with suppress(FileNotFoundError):
             (self.root / name).rmdir()
         return staged.rename(self.root / name)
@@ -185,6 +311,12 @@ class OutputFolder:
         finally:
             alive.release()
             shutil.rmtree(home, ignore_errors=True)
+
+
+def _record_in(folder: Path) -> CaseRecord:
+    record = CaseRecord.read(folder)
+    assert record
+    return record
 
 
 def _would_lose_edits(earlier: CaseRecord, staged: Path) -> bool:

@@ -1,4 +1,4 @@
-"""``summary.csv``: a row for each result in an output folder, and for each study that was refused."""
+"""An output folder's tables and its page, which cover each result in it and each study that was refused."""
 
 import csv
 import re
@@ -7,36 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from brainbleed.files import KEPT_FOLDER, STATE_FOLDER, file_digest, read_json, write_json
-from brainbleed.labels import LABEL_NAMES
 from brainbleed.readers import Study
 from brainbleed.results.case_record import CaseRecord, set_aside
+from brainbleed.results.index import INDEX, index_page
+from brainbleed.results.rows import (
+    LESION_COLUMNS,
+    SUMMARY_COLUMNS,
+    Row,
+    lesion_rows,
+    refusal_row,
+    result_row,
+    with_identifiers,
+)
 from brainbleed.writers.tables import read_cell, write_csv
 
-SUMMARY, FORMAT_VERSION = "summary.csv", 1
-COLUMNS = [
-    *("case", "input", "status", "finding", "hemorrhage", "complete", "probability"),
-    *(f"{name}_ml" for name in ("total", *LABEL_NAMES.values())),
-    *("warnings", "error", "doubtful", "source"),
-]
-
-
-def result_row(record: CaseRecord) -> dict[str, Any]:
-    result, manifest = record.result, record.manifest
-    row = {"case": record.folder.name, "input": manifest.get("input"), "source": manifest.get("source")}
-    try:
-        return (
-            row
-            | {"status": "done", "warnings": " ".join(result["warnings"]), "error": record.failure}
-            | {key: result[key] for key in ("finding", "hemorrhage", "complete", "probability")}
-            | {f"{name}_ml": result["volume_ml"][name] for name in ("total", *LABEL_NAMES.values())}
-            | {"doubtful": len(result["doubtful"]) if "doubtful" in result else None}
-        )
-    except (KeyError, TypeError):
-        return row | {"status": "damaged", "error": "its result.json is missing or damaged"}
-
-
-def refusal_row(label: str, source: Path | str | None, error: str) -> dict[str, Any]:
-    return {"input": label, "source": source and str(source), "status": "refused", "error": error}
+SUMMARY, LESIONS, FORMAT_VERSION = "summary.csv", "lesions.csv", 1
 
 
 class Summary:
@@ -56,20 +41,39 @@ class Summary:
         if others != ledger["refusals"]:
             write_json(self._ledger, ledger | {"refusals": others})
 
-    def write(self, records: Sequence[CaseRecord]) -> Path | None:
-        """Returns where the last summary went, if it was not as we had written it."""
-        ledger = self._read_ledger()
-        rows = [result_row(record) for record in sorted(records, key=lambda record: record.folder.name)]
+    def rows(self, records: Sequence[CaseRecord]) -> list[Row]:
+        ledger, rows = self._read_ledger(), [result_row(record) for record in records]
         for row in rows:
             if not row["input"]:
                 row["input"] = row["source"] = ledger["inputs"].get(row["case"])
-        write_csv(new := self._ledger.with_name(SUMMARY), [*rows, *ledger["refusals"]], COLUMNS)
-        found = file_digest(self.path) if self.path.is_file() else None
-        is_ours = found in ledger["summaries"]
-        # Both count as ours, since a kill may come before or after the new one is in place.
-        write_json(self._ledger, ledger | {"summaries": [found] * is_ours + [file_digest(new)]})
-        moved = set_aside(self.path, self.path.with_name(KEPT_FOLDER)) if found and not is_ours else None
-        new.replace(self.path)
+        return [*rows, *ledger["refusals"]]
+
+    def write(self, records: Sequence[CaseRecord], with_page: bool) -> list[Path]:
+        """Returns where the last files went that were not as we had written them."""
+        ledger, root, state = self._read_ledger(), self.path.parent, self._ledger.parent
+        rows, lesions = self.rows(records), [row for record in records for row in lesion_rows(record)]
+        write_csv(state / SUMMARY, rows, with_identifiers(SUMMARY_COLUMNS, rows))
+        write_csv(state / LESIONS, lesions, with_identifiers(LESION_COLUMNS, rows))
+        names = [SUMMARY, LESIONS]
+        if with_page or INDEX in ledger.get("written", {}):
+            (state / INDEX).write_bytes(index_page(root, rows))
+            names.append(INDEX)
+        return self.publish(names)
+
+    def publish(self, names: Sequence[str]) -> list[Path]:
+        """Moves files from the hidden folder into place. Any that a person has changed there is set aside."""
+        ledger, root, state = self._read_ledger(), self.path.parent, self._ledger.parent
+        written, in_the_way = ledger.get("written", {}), []
+        for name in names:
+            found = file_digest(root / name) if (root / name).is_file() else None
+            is_ours = found in written.get(name, ())
+            # Both count as ours, since a kill may come before or after the new one is in place.
+            written[name] = [found] * is_ours + [file_digest(state / name)]
+            in_the_way += [root / name] * ((root / name).exists() and not is_ours)
+        write_json(self._ledger, ledger | {"written": written})
+        moved = [set_aside(path, root / KEPT_FOLDER) for path in in_the_way]
+        for name in names:
+            (state / name).replace(root / name)
         return moved
 
     def _read_ledger(self) -> dict[str, Any]:
@@ -79,12 +83,11 @@ class Summary:
         rows: list[dict[str, str]] = []
         if self.path.is_file():
             with self.path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
-                rows = [{key: read_cell(row.get(key) or "") for key in COLUMNS} for row in csv.DictReader(file)]
+                rows = [{key: read_cell(row.get(key) or "") for key in SUMMARY_COLUMNS} for row in csv.DictReader(file)]
         return {
             "format_version": FORMAT_VERSION,
             "refusals": [refusal_row(r["input"], r["source"], r["error"]) for r in rows if r["status"] == "refused"],
             "inputs": {row["case"]: row["input"] for row in rows if row["case"]},
-            "summaries": [],
         }
 
 

@@ -9,10 +9,11 @@ from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from brainbleed.imaging.geometry import SliceGrid
-from brainbleed.imaging.scan import Scan, to_hounsfield
+from brainbleed.imaging.model_grid import ModelGrid
+from brainbleed.imaging.scan import AIR_HU, Scan, to_hounsfield
 from brainbleed.quality.survey import Survey
 
-INFANT_SCALE = 0.75
+INFANT_SCALE, RESCAN_PIXEL_MM = 0.75, 0.6
 
 
 class Alterer:
@@ -116,3 +117,15 @@ class Alterer:
 ALTERATIONS: dict[str, Callable[[Alterer], Scan]] = {
     name: method for name, method in vars(Alterer).items() if callable(method) and not name.startswith("_")
 }
+
+
+def rescanned(scan: Scan, turn: Rotation, shift_mm: np.ndarray) -> Scan:
+    """The head turned about its center and moved, on level slices 5 mm apart that hold all of it."""
+    source = ModelGrid(scan.grid, RESCAN_PIXEL_MM, 0)
+    image, center = source.from_scan(scan.hu, AIR_HU), scan.grid.to_patient(*np.array(scan.hu.shape)[:, None] // 2)[0]
+    steps = np.diag([RESCAN_PIXEL_MM, RESCAN_PIXEL_MM, 5])[::-1]
+    shape = np.rint(np.array([200, 250, 220]) / steps.sum(1)).astype(int)
+    grid = SliceGrid.from_steps(tuple(shape.tolist()), center - (shape - 1) / 2 @ steps, steps)
+    places = turn.inv().apply(grid.to_patient(*np.indices(grid.shape).reshape(3, -1)) - center - shift_mm) + center
+    hu = ndimage.map_coordinates(image, np.nan_to_num(source.indices(places), nan=-9).T, order=1, cval=AIR_HU)
+    return Scan(to_hounsfield(hu.reshape(grid.shape)), grid)

@@ -5,8 +5,9 @@ Axes are (up, back, left), voxels are 1 mm, and label values are FreeSurfer's, w
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,19 +48,24 @@ class Atlas:
             vessels and of choroid plexus.
         codes: the nearest tissue, region and kind of ventricle, and what lies outside the cavity.
         sites: places (n, 3) where a lesion can be, from the center.
+        center: the voxel that places are measured from.
+        spacing: the size of a voxel.
     """
 
     fixed: torch.Tensor
     moving: torch.Tensor
     codes: torch.Tensor
     sites: dict[str, np.ndarray]
+    _: KW_ONLY
+    center: tuple[float, ...] = CENTER
+    spacing: tuple[float, ...] = (1, 1, 1)
 
     def save(self, path: Path) -> None:
-        fields = {"fixed": self.fixed.half(), "moving": self.moving.half(), "codes": self.codes}
+        fields = vars(self) | {"fixed": self.fixed.half(), "moving": self.moving.half()}
         torch.save(fields | {"sites": {name: torch.from_numpy(at) for name, at in self.sites.items()}}, path)
 
     @classmethod
-    def load(cls, path: Path) -> Atlas:
+    def load(cls, path: Path) -> Self:
         """The fields stay on disk, and are read as they are needed."""
         stored = torch.load(path, weights_only=True, mmap=True)
         return cls(**stored | {"sites": {name: at.numpy() for name, at in stored["sites"].items()}})
@@ -99,9 +105,8 @@ def build_atlas(labels: np.ndarray) -> Atlas:
     kind = (REGIONS.index("lateral_ventricle") + has(THIRD) + 2 * has(FOURTH)).astype(np.uint8)
     nearest_tissue = _nearest(tissue > 0)
 
-    on_table, is_far_from_stem = np.abs(skull) < 1, to_stem > 25
     third = np.argwhere(has(THIRD))
-    masks = {
+    masks = sites_on_dura(skull, tent, falx, in_ventricle, to_stem) | {
         "lobar": has([2, 41]) & (skull > 8) & (skull < 32) & (in_ventricle < -10),
         "basal_ganglia": ganglia,
         "thalamus": has(TISSUES["thalamus"]),
@@ -110,15 +115,10 @@ def build_atlas(labels: np.ndarray) -> Atlas:
         "cortex": has([3, 42]) & (skull < 9),
         "sulcus": has(FLUID) & (skull > 6) & (tent > 3),
         "cistern": has(FLUID) & (_rough_distance(has(CHIASM, [28, 60])) < 9) & (skull > 2),
-        "table": on_table & (np.abs(falx) > 12) & (to_stem > 35),
-        "convexity": on_table & (np.abs(falx) > 22) & (tent > 12) & (to_stem > 48),
-        "occiput": on_table & (np.abs(falx) < 6) & (tent < -12) & is_far_from_stem,
-        "falx": (np.abs(falx) < 0.5) & (skull > 3) & (in_ventricle < -18) & (tent > 4) & is_far_from_stem,
-        "tentorium": (np.abs(tent) < 0.5) & (skull > 4) & (to_stem > 10),
         "ventricle": ventricles,
         "pallidum": has(TISSUES["pallidum"]),
     }
-    sites = {name: _sample_sites(name, mask) for name, mask in masks.items()}
+    sites = {name: sample_sites(name, mask) for name, mask in masks.items()}
     sites["pineal"] = (third[third[:, 1].argsort()[-30:]] - CENTER + [0, 3, 0]).astype(np.float32)
     shares = [_smooth(mask, 0.6) for mask in (has(VEINS, ARTERIES), has(PLEXUS))]
     stacks = [
@@ -128,6 +128,32 @@ def build_atlas(labels: np.ndarray) -> Atlas:
     ]
     fixed, moving, codes = (torch.from_numpy(np.stack(stack)) for stack in stacks)
     return Atlas(fixed, moving, codes, sites)
+
+
+def sites_on_dura(
+    skull: np.ndarray,
+    tent: np.ndarray,
+    falx: np.ndarray,
+    ventricle: np.ndarray,
+    stem: np.ndarray,
+    nearness_mm: float = 0.5,
+) -> dict[str, np.ndarray]:
+    on_table = np.abs(skull) < 1
+    return {
+        "table": on_table & (np.abs(falx) > 12) & (stem > 35),
+        "convexity": on_table & (np.abs(falx) > 22) & (tent > 12) & (stem > 48),
+        "occiput": on_table & (np.abs(falx) < 6) & (tent < -12) & (stem > 25),
+        "falx": (np.abs(falx) < nearness_mm) & (skull > 3) & (ventricle < -18) & (tent > 4) & (stem > 25),
+        "tentorium": (np.abs(tent) < nearness_mm) & (skull > 4) & (stem > 10),
+    }
+
+
+def sample_sites(name: str, mask: np.ndarray, center: Any = CENTER, spacing: Any = 1) -> np.ndarray:
+    if not len(found := np.argwhere(mask)):
+        raise InputError(f"it does not show a whole head: nothing in it can be the {name}")
+    return ((found[np.random.default_rng(0).integers(len(found), size=SITES_EACH)] - center) * spacing).astype(
+        np.float32
+    )
 
 
 def _centered(labels: np.ndarray) -> np.ndarray:
@@ -160,9 +186,3 @@ def _signed_distance(mask: np.ndarray, sigma: float) -> np.ndarray:
 
 def _nearest(mask: np.ndarray) -> tuple[np.ndarray, ...]:
     return tuple(ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True))
-
-
-def _sample_sites(name: str, mask: np.ndarray) -> np.ndarray:
-    if not len(found := np.argwhere(mask)):
-        raise InputError(f"it is not a whole-head label map: nothing in it can be the {name}")
-    return (found[np.random.default_rng(0).integers(len(found), size=SITES_EACH)] - CENTER).astype(np.float32)

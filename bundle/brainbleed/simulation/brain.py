@@ -23,8 +23,7 @@ def lay_in_brain(head: Cranium, draw: Draws) -> None:
     head.ventricle = (
         ventricle + (growth + draw("hydrocephalus_mm") * draw.chance("hydrocephalus_chance")) - head.squeeze
     )
-    head.falx_extent = step(-ventricle - draw("falx_gap_mm"), 1.5) * step(head.tent + 1, 1) * step(head.stem - 20, 2)
-    head.tent_extent = step(head.stem - draw("notch_mm"), 1.5)
+    mark_dura(head, draw, ventricle)
 
     white = draw("infant_white_hu" if space.is_infant else "white_hu")
     contrast = draw("gray_above_white_hu")
@@ -38,6 +37,12 @@ def lay_in_brain(head: Cranium, draw: Draws) -> None:
     head.hu += fluid * (draw("fluid_hu") - head.hu)
     _add_dura_and_vessels(head, draw, vessels)
     head.hu += head.plexus * step(head.ventricle) * (draw("plexus_hu") - head.hu)
+
+
+def mark_dura(head: Cranium, draw: Draws, ventricle: Tensor) -> None:
+    """The falx ends above the ventricles, and the tentorium has a notch for the brainstem."""
+    head.falx_extent = step(-ventricle - draw("falx_gap_mm"), 1.5) * step(head.tent + 1, 1) * step(head.stem - 20, 2)
+    head.tent_extent = step(head.stem - draw("notch_mm"), 1.5)
 
 
 def _add_dura_and_vessels(head: Cranium, draw: Draws, vessels: Tensor) -> None:

@@ -65,4 +65,5 @@ class Cranium:
             self.blood[subtype - 1] += share
 
     def swell(self, share: Tensor, darker_hu: float) -> None:
+        share = share * step(self.skull, 0.3)
         self.hu, self.edema = self.hu - darker_hu * (share - self.edema).clamp(min=0), self.edema.maximum(share)

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from brainbleed.simulation.cranium import Cranium
 from brainbleed.simulation.draws import Draws
-from brainbleed.simulation.space import LAYERS, middle_layers, step
+from brainbleed.simulation.space import LAYERS, Space, middle_layers, step
 
 
 def to_slabs(volume: Tensor, is_thin: bool) -> Tensor:
@@ -28,10 +28,16 @@ def scan(head: Cranium, draw: Draws, hu: Tensor, is_thin: bool) -> Tensor:
     streaks = F.interpolate(
         knots if draw.chance("level_streaks_chance") else knots.mT, slabs.shape[1:], mode="bicubic"
     )[0]
-    noise = _blur(space.noise(*slabs.shape), draw("grain_pixels"))
+    noise = grain(space, draw, slabs.shape)
     noise_hu = draw("strong_noise_hu" if draw.chance("strong_noise_chance") else "noise_hu")
-    slabs = slabs + base * draw("streak_hu") * streaks + noise / noise.std() * noise_hu * (1 + 0.4 * base)
+    slabs = slabs + base * draw("streak_hu") * streaks + noise * noise_hu * (1 + 0.4 * base)
     return slabs + _metal(head, draw["metal"]) if draw["metal"].chance() else slabs
+
+
+def grain(space: Space, draw: Draws, shape: torch.Size) -> Tensor:
+    """Noise with a spread of 1."""
+    noise = _blur(space.noise(*shape), draw("grain_pixels"))
+    return noise / noise.std()
 
 
 def _metal(head: Cranium, draw: Draws) -> Tensor:

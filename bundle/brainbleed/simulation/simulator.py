@@ -65,6 +65,8 @@ class Simulator:
         device: where to compute.
     """
 
+    space_class: type[Space] = Space
+
     def __init__(
         self, numbers: Mapping[str, Any], pixel_mm: float = 0.9, field_of_view_mm: float = 187, device: Any = "cpu"
     ) -> None:
@@ -78,28 +80,34 @@ class Simulator:
     @torch.no_grad()
     def __call__(self, atlas: Atlas, seed: Any, slabs: int = WHOLE_HEAD_SLABS) -> SimulatedHead:
         """The seed fixes the head. Fewer slabs than a whole head has are laid through its first lesion."""
-        draw = Draws(self.numbers, np.random.default_rng(seed))
+        draw = self.draws(seed)
         plan = list(self._plan(atlas, draw))
         focus = None
         if slabs < WHOLE_HEAD_SLABS:
             is_anywhere = not plan or draw.chance("anywhere_chance")
             focus = np.array([draw("anywhere_height_mm"), 0, 0]) if is_anywhere else plan[0][1]
-        head = Cranium(Space(atlas, draw["pose"], (slabs, self.size, self.size), self.pixel_mm, focus, self._device))
+        shape = (slabs, self.size, self.size)
+        head = Cranium(self.space_class(atlas, draw["pose"], shape, self.pixel_mm, focus, self._device))
         lesions = [(BLEEDS | MIMICS)[numbers.numbers["shape"]](head, numbers, center) for numbers, center in plan]
         for lesion in lesions:
             next(lesion)
-        lay_in_brain(head, draw["brain"])
+        self.lay_in_brain(head, draw["brain"])
         # The mimics come last in the plan, and are painted first, so that none changes the look of labeled blood.
         for lesion in reversed(lesions):
             next(lesion, None)
         is_thin = draw["scanner"].chance("thin_chance")
-        hu = scan(
-            head,
-            draw["scanner"],
-            surroundings(head, draw["surroundings"]).lerp(head.hu, step(head.skull, 0.12)),
-            is_thin,
+        return _labeled(
+            head, scan(head, draw["scanner"], self.whole_head(head, draw["surroundings"]), is_thin), is_thin
         )
-        return _labeled(head, hu, is_thin)
+
+    def draws(self, seed: Any) -> Draws:
+        return Draws(self.numbers, np.random.default_rng(seed))
+
+    def lay_in_brain(self, head: Cranium, draw: Draws) -> None:
+        lay_in_brain(head, draw)
+
+    def whole_head(self, head: Cranium, draw: Draws) -> torch.Tensor:
+        return surroundings(head, draw).lerp(head.hu, step(head.skull, 0.12))
 
     def _plan(self, atlas: Atlas, draw: Draws) -> Iterator[tuple[Draws, np.ndarray]]:
         """Each lesion's numbers and center: the bleeds, with those that they bring along, and then the mimics."""
@@ -111,7 +119,7 @@ class Simulator:
                     other = draw["bleeds"][name]
                     sites = atlas.sites[other.numbers["site"]]
                     yield other, sites[np.linalg.norm(sites - center, axis=1).argmin()]
-        for name in draw.rng.permutation(list(self.numbers["mimics"])):
+        for name in draw.rng.permutation(list(draw.numbers["mimics"])):
             if (mimic := draw["mimics"][name]).chance():
                 yield mimic, draw.rng.choice(atlas.sites[mimic.choice("sites")])
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
 
-from brainbleed.simulation.atlas import CENTER, SHAPE, Atlas
+from brainbleed.simulation.atlas import Atlas
 from brainbleed.simulation.draws import Draws
 
 LAYERS = 4  # A slab is the mean of this many thin ones, which gives it partial volume.
@@ -92,13 +92,18 @@ class Space:
 
     def box(self, at: Tensor) -> tuple[slice, ...]:
         """The part of an atlas's fields that reading at these places needs."""
-        low, high = (bound.cpu().numpy() + CENTER for bound in at.flatten(1).aminmax(dim=1))
-        first = np.clip(low, 0, np.array(SHAPE) - 2).astype(int)
-        return tuple(map(slice, first, np.clip(high + 2, first + 2, SHAPE).astype(int)))
+        low, high = (torch.stack(self.indices(bound)).cpu().numpy() for bound in at.flatten(1).aminmax(dim=1))
+        shape = np.array(self.atlas.fixed.shape[1:])
+        first = np.clip(low, 0, shape - 2).astype(int)
+        return tuple(map(slice, first, np.clip(high + 2, first + 2, shape).astype(int)))
+
+    def indices(self, at: Tensor) -> list[Tensor]:
+        return [at[k] / self.atlas.spacing[k] + self.atlas.center[k] for k in range(3)]
 
     def read(self, part: Tensor, box: tuple[slice, ...], at: Tensor, mode: str = "bilinear") -> Tensor:
         """The values of ``part`` (channels, ...), which is ``box`` of the atlas, at some places."""
-        grid = [(at[k] + (CENTER[k] - box[k].start + 0.5)) * (2 / part.shape[k + 1]) - 1 for k in (2, 1, 0)]
+        indices = self.indices(at)
+        grid = [(indices[k] + (0.5 - box[k].start)) * (2 / part.shape[k + 1]) - 1 for k in (2, 1, 0)]
         volume = part.to(self.device).float()[None]
         return F.grid_sample(volume, torch.stack(grid, -1)[None], mode, "border", align_corners=False)[0]
 

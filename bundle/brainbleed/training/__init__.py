@@ -8,8 +8,10 @@ from brainbleed.training.optimizer import Muon
 from brainbleed.training.progress import Progress
 from brainbleed.training.record import RunRecord, describe_run
 from brainbleed.training.simulated import SimulatedCrops
+from brainbleed.training.teacher import AnatomyTeacher
 
 __all__ = [
+    "AnatomyTeacher",
     "Checkpoints",
     "CropDataset",
     "EpochSampler",

@@ -57,7 +57,7 @@ class CropDataset(Dataset):
         self._random_transforms = [each for each in self.transform.transforms if isinstance(each, Randomizable)]
         files = cache_cases([*data, *validation_data], partial(_stacked, cached_transform), Path(cache_dir))
         self._layouts = [(file, *_layout(file)) for file in files[: len(data)]]
-        self.places = Places(self._open, len(data), blood_share, mistake_share, mistakes or Mistakes())
+        self.places = Places(self.planes, len(data), blood_share, mistake_share, mistakes or Mistakes())
 
     def __len__(self) -> int:
         return self.counts[1]
@@ -72,7 +72,11 @@ class CropDataset(Dataset):
         sample = self.transform({**planes, PLACE: place, CROP_SIZE: size})
         return {**sample, PLACE: place, "is_normal": self.places.is_normal(place[0])}
 
-    def _open(self, number: int) -> dict[str, np.ndarray]:
+    @property
+    def files(self) -> list[Path]:
+        return [file for file, _, _ in self._layouts]
+
+    def planes(self, number: int) -> dict[str, np.ndarray]:
         """Mapped for one crop only, so that what was read does not stay in this process's memory."""
         file, offset, shape = self._layouts[number]
         return dict(zip(PLANES, np.asarray(np.memmap(file, np.float16, "r", offset, shape)), strict=True))

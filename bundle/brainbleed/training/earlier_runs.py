@@ -10,6 +10,7 @@ from brainbleed.prepare.checksums import case_digest
 from brainbleed.weights import SHIPPED_MODELS, load_tensors
 
 NUMBERS = ("epochs", "steps_per_epoch", "batch_size", "crop_size", "settling_share", "learning_rate", "seed")
+BEGUN_BY_0_3 = "version 0.3 began it, and the changelog says how to go on with such a run"
 LOSS = "BloodSubtypeLoss(\n  (dice): DiceLoss()\n)"
 
 
@@ -26,12 +27,7 @@ def is_same_run_of_0_3(folder: Path, record: Any) -> bool:
         hashlib.sha256(start + bytes.fromhex(case_digest(case))).hexdigest()[:24] + ".npy" for case in record.training
     ]
     settings = [*(record.settings[name] for name in NUMBERS), LOSS]
-    spellings: list[str | None] = [None]
-    if record.start:
-        spellings = [
-            record.start.given,
-            *(name for name in SHIPPED_MODELS if SHIPPED_MODELS[name] == record.start.path.name),
-        ]
+    spellings = [record.start.given, *SHIPPED_MODELS] if record.start else [None]
     stored = load_tensors(folder / "checkpoint.pt").get("fingerprint")
     return any(digest([description, settings, files, spelling]) == stored for spelling in spellings)
 

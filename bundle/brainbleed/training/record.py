@@ -12,17 +12,22 @@ from brainbleed.files import digest, read_json, write_json
 from brainbleed.prepare.checksums import case_digest, scan_checksums
 from brainbleed.provenance import Provenance
 from brainbleed.settings import settings_of
-from brainbleed.training.earlier_runs import is_same_run_of_0_3
+from brainbleed.training.earlier_runs import BEGUN_BY_0_3, is_same_run_of_0_3
 from brainbleed.weights import Model, load_tensors, revised
 from brainbleed.workflow import briefly
 
 logger = logging.getLogger(__name__)
 BEST, LAST, CHECKPOINT, RECORD = "model.pt", "model_last.pt", "checkpoint.pt", "run.json"
+MODEL_FIELDS = ("name", "architecture", "preprocessing", "thresholds", "knows_anatomy")
 Cases = Sequence[Mapping[str, Any]]
 
 
 def describe_run(
-    defaults: Mapping[str, Any], start: Model | None, name: str | None, **changes: Mapping[str, Any]
+    defaults: Mapping[str, Any],
+    start: Model | None,
+    name: str | None,
+    knows_anatomy: bool,
+    **changes: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The model to train: that of ``start``, or else ``defaults``, with ``changes`` to its sections.
 
@@ -31,7 +36,7 @@ def describe_run(
     base = start.description if start else defaults
     base = {**base, "thresholds": base["thresholds"] | {"slope": None}}
     own_name = base["name"] if not start or base["name"].endswith("-fine-tuned") else f"{base['name']}-fine-tuned"
-    return revised(base, **changes) | {"name": name or own_name}
+    return revised(base, **changes) | {"name": name or own_name, "knows_anatomy": knows_anatomy}
 
 
 @briefly
@@ -74,7 +79,7 @@ class RunRecord:
     ) -> None:
         self.folder, self.start, self.is_split_by_patient = Path(output_dir), start, is_split_by_patient
         self.training, self.validation = training, validation
-        self.model = {key: description[key] for key in ("name", "architecture", "preprocessing", "thresholds")}
+        self.model = {key: description[key] for key in MODEL_FIELDS}
         self.settings = settings_of(settings)
 
     @cached_property
@@ -99,7 +104,7 @@ class RunRecord:
                 key for key in self.identity | stored if digest(stored.get(key)) != digest(self.identity.get(key))
             ]
         elif (self.folder / CHECKPOINT).exists():
-            differing = [] if is_same_run_of_0_3(self.folder, self) else ["version 0.3 began it"]
+            differing = [] if is_same_run_of_0_3(self.folder, self) else [BEGUN_BY_0_3]
         else:
             raise InputError(f"{self.folder}: it holds a {BEST} already; choose another --output_dir")
         if differing:

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from brainbleed.imaging.intensity import COMPANDED_AIR, compand, shift, slab_offsets
 from brainbleed.labels import REGIONS
 from brainbleed.simulation.atlas import Atlas
+from brainbleed.simulation.hosts import Host
 from brainbleed.simulation.simulator import Simulator
 from brainbleed.training.dataset import CropDataset
 from brainbleed.transforms.sample import ANATOMY, LABEL, PLACE, SUBTYPE
@@ -38,6 +39,9 @@ class SimulatedCrops(Dataset):
         pool: how many simulations are kept to draw from.
         real: the crops of real scans, which must have the same sizes and counts.
         real_share: their share of the crops.
+        hosts: real normal scans to paint lesions into.
+        host_simulator: paints them.
+        host_share: their share of the simulations.
         seed: of the random draws.
     """
 
@@ -54,6 +58,9 @@ class SimulatedCrops(Dataset):
         pool: int = 128,
         real: CropDataset | None = None,
         real_share: float = 0.5,
+        hosts: Sequence[Host] = (),
+        host_simulator: Simulator | None = None,
+        host_share: float = 0.5,
         seed: int = 0,
     ) -> None:
         self.atlas_names, self._atlases = [path.name for path in atlases], [Atlas.load(path) for path in atlases]
@@ -61,6 +68,7 @@ class SimulatedCrops(Dataset):
         self.sizes, self.counts = sizes, [count * idist.get_world_size() for count in counts]
         self.slabs, self.uses, self.pool, self.seed = slabs, uses, pool, seed
         self.real, self.real_share = real, real_share if real else 0
+        self._hosts, self._host_simulator, self.host_share = hosts, host_simulator, host_share if hosts else 0
         self._simulation = lru_cache(2 * pool)(self._simulate)
 
     def __len__(self) -> int:
@@ -91,8 +99,12 @@ class SimulatedCrops(Dataset):
 
     def _simulate(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The image as the model's preprocessing would leave it, and the labels (5, slabs, rows, columns)."""
-        atlas = self._atlases[number % len(self._atlases)]
-        head = self.simulator(atlas, [self.seed, number, idist.get_rank()], self.slabs)
+        seed = [self.seed, number, idist.get_rank()]
+        rng = np.random.default_rng([*seed, 2])
+        if self._host_simulator and rng.random() < self.host_share:
+            head = self._host_simulator(self._hosts[int(rng.integers(len(self._hosts)))], seed, self.slabs)
+        else:
+            head = self.simulator(self._atlases[number % len(self._atlases)], seed, self.slabs)
         image = compand(head.scan.hu.astype(np.float32))
         # A few slabs stand for the whole brain, so their blood must not count.
         brain = (head.region != REGIONS.index("outside")) & (head.blood == 0) & (image < 100)

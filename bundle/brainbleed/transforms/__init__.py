@@ -1,5 +1,6 @@
 """MONAI dictionary transforms for head CT."""
 
+from brainbleed.transforms.anatomy import FindAnatomyd
 from brainbleed.transforms.clahe import CLAHEd
 from brainbleed.transforms.contrast import RandBloodContrastd
 from brainbleed.transforms.crops import RandSlabCropd, TrainingPlanesd
@@ -11,6 +12,7 @@ from brainbleed.transforms.synthetic import RandSyntheticBleedd
 
 __all__ = [
     "CLAHEd",
+    "FindAnatomyd",
     "FindLesionsd",
     "LoadScand",
     "RandBloodContrastd",

@@ -9,7 +9,7 @@ import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 from scipy import ndimage
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.head import Head
@@ -48,6 +48,7 @@ class Candidates:
         confidences: each candidate's, in it and next to it.
         doubtful: the labels of those that were nearly kept.
         scan_probability: the greatest confidence.
+        subtype_logits: (subtypes, slabs, rows, columns).
     """
 
     grid: ModelGrid
@@ -56,9 +57,17 @@ class Candidates:
     confidences: np.ndarray
     doubtful: np.ndarray
     scan_probability: float
+    subtype_logits: np.ndarray
 
     def confidence_at(self, points: np.ndarray) -> np.ndarray:
         return self.grid.values_at(self.confidences, points)
+
+    def subtype_confidence(self, label: int, points: np.ndarray) -> float | None:
+        """The mean of the votes for a label at some places. None if the network has no such subtype."""
+        if label > len(self.subtype_logits):
+            return None
+        votes = softmax(self.grid.values_at(np.moveaxis(self.subtype_logits, 0, -1), points), axis=1)
+        return round(float(votes[:, label - 1].mean()), 3)
 
     def on_scan(self, labels: np.ndarray) -> np.ndarray:
         """Labels as a mask on the scan's grid. Its outline follows the interpolated probability, so it is smooth."""
@@ -135,7 +144,8 @@ class FindLesionsd(MapTransform):
                 labels[box][inside] = self._vote(votes, inside, voxel_ml[box], head.grid.pixel_mm)[inside]
         greatest = max(float(confidences.max()), calibrate(0, self.confidence, self.slope))
         nearby = ndimage.maximum_filter(confidences, (1, 3, 3))
-        return kept, Candidates(head.grid, probability, self.outline, nearby, doubtful, greatest)
+        subtypes = logits[1:BLOOD_CHANNELS].numpy()
+        return kept, Candidates(head.grid, probability, self.outline, nearby, doubtful, greatest, subtypes)
 
     def _core(self, probabilities: np.ndarray, voxel_ml: np.ndarray) -> float:
         order = np.argsort(-probabilities)

@@ -19,7 +19,7 @@ CANDIDATES = "candidates"  # Every possible lesion, kept or not.
 LABEL = "label"  # Labels on the scan's grid; for training, the share of blood on the model grid.
 # For training only, on the model grid: the blood's label, and millimeters from the skull and the midline.
 SUBTYPE, DEPTH, SKULL, MIDLINE = "subtype", "depth", "skull", "midline"
-ANATOMY = "anatomy"  # Of a simulated crop: the region, the side and the edema of each pixel.
+ANATOMY = "anatomy"  # What the network found. Of a simulated crop: each pixel's region, side and edema.
 PLACE = "place"  # Where a crop is from: scan, slab, row, column.
 CROP_SIZE = "crop_size"
 

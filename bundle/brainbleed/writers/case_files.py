@@ -1,9 +1,11 @@
 """The files of one study's folder."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from brainbleed.errors import InputError, first_line
 from brainbleed.files import write_json
@@ -11,15 +13,20 @@ from brainbleed.findings.result import Result
 from brainbleed.imaging.scan import AIR_HU, Scan
 from brainbleed.writers.nifti import save_on_output_grid
 
-RESULT, MASK, SEG = "result.json", "mask.nii.gz", "seg.dcm"
+RESULT, MASK, DOUBTFUL, IMAGE, SEG = "result.json", "mask.nii.gz", "doubtful.nii.gz", "image.nii.gz", "seg.dcm"
+REPORT, THUMBNAIL = "report.html", "thumbnail.jpg"
 # Files that are made together.
 GROUPS = {
     "mask": (MASK,),
-    "image": ("image.nii.gz",),
+    "doubtful": (DOUBTFUL,),
+    "anatomy": ("anatomy.nii.gz",),
+    "edema": ("edema.nii.gz",),
+    "image": (IMAGE,),
     "probabilities": ("probability.nii.gz",),
-    "report": ("report.html", "key_image.png"),
+    "report": (REPORT, "key_image.png", THUMBNAIL),
     "dicom": (SEG, "sr.dcm", "key_image.dcm"),
 }
+OPTIONAL_GROUPS = {"probabilities", "report", "dicom"}
 OUR_FILES = (RESULT, *(name for names in GROUPS.values() for name in names))
 
 
@@ -27,15 +34,18 @@ def chosen_extras(**options: bool) -> set[str]:
     return {group for group, is_chosen in options.items() if is_chosen}
 
 
-def basic_groups(scan: Scan) -> set[str]:
-    return {"mask", "image"} if scan.nifti_header is None else {"mask"}
+def basic_groups(scan: Scan, result: Mapping[str, Any]) -> set[str]:
+    """Those that a result has without being asked."""
+    has_anatomy = result.get("edema_ml") is not None
+    wanted = {"image": scan.nifti_header is None, "doubtful": bool(result.get("doubtful"))}
+    return {"mask"} | chosen_extras(**wanted, anatomy=has_anatomy, edema=has_anatomy)
 
 
 class CaseFiles:
     """Writes a result's files. The libraries for pictures and DICOM load only when those are asked for."""
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    def __init__(self, result: Result, case: str) -> None:
+        self.result, self.case = result, case
 
     def write(self, folder: Path, groups: Collection[str]) -> str | None:
         """Writes ``result.json`` and some groups. An extra that fails is left out, and the cause is returned."""
@@ -45,7 +55,7 @@ class CaseFiles:
             try:
                 write(folder)
             except Exception as error:
-                if group in basic_groups(self.result.scan) or isinstance(error, OSError):
+                if group not in OPTIONAL_GROUPS or isinstance(error, OSError):
                     raise
                 for name in GROUPS[group]:
                     (folder / name).unlink(missing_ok=True)
@@ -59,8 +69,20 @@ class CaseFiles:
     def _write_mask(self, folder: Path) -> None:
         save_on_output_grid(folder / MASK, self.result.mask, self.result.scan)
 
+    def _write_doubtful(self, folder: Path) -> None:
+        save_on_output_grid(folder / DOUBTFUL, self.result.doubtful_mask, self.result.scan)
+
+    def _write_anatomy(self, folder: Path) -> None:
+        if effects := self.result.effects:
+            region = effects.anatomy.grid.to_scan(effects.anatomy.region, "nearest", np.uint8)
+            save_on_output_grid(folder / "anatomy.nii.gz", region, self.result.scan)
+
+    def _write_edema(self, folder: Path) -> None:
+        if effects := self.result.effects:
+            save_on_output_grid(folder / "edema.nii.gz", effects.edema, self.result.scan)
+
     def _write_image(self, folder: Path) -> None:
-        save_on_output_grid(folder / "image.nii.gz", self.result.scan.hu, self.result.scan, AIR_HU)
+        save_on_output_grid(folder / IMAGE, self.result.scan.hu, self.result.scan, AIR_HU)
 
     def _write_probabilities(self, folder: Path) -> None:
         save_on_output_grid(folder / "probability.nii.gz", self.result.probability_map(), self.result.scan, 0)
@@ -69,7 +91,8 @@ class CaseFiles:
         from brainbleed.writers.report import write_report
 
         self._key_image.save(folder / "key_image.png", compress_level=1)
-        write_report(folder / "report.html", self.result, self._views)
+        self._views.thumbnail().save(folder / THUMBNAIL, quality=80)
+        write_report(folder / REPORT, self.result, self._views, self.case)
 
     def _write_dicom(self, folder: Path) -> None:
         if not self.result.scan.dicom_headers:

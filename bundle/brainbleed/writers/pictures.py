@@ -1,15 +1,20 @@
 """Pictures of a result: axial slices in the brain window, seen from the feet, with the bleeds outlined."""
 
 import textwrap
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from brainbleed.findings.result import DISCLAIMER, Result, format_ml
+from brainbleed.findings.lesions import format_ml, regions_of
+from brainbleed.findings.midline_shift import MidlineShift
+from brainbleed.findings.result import DISCLAIMER, EDITED, Result
 from brainbleed.imaging.intensity import compand
 from brainbleed.imaging.model_grid import ModelGrid
-from brainbleed.imaging.scan import AIR_HU
+from brainbleed.imaging.scan import AIR_HU, Scan
 from brainbleed.imaging.skull import head_outline
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES
 
@@ -19,7 +24,30 @@ SCALE_BAR_MM = 50
 KEY_SLICES = 3
 MARGIN_MM = 22
 FILL_ALPHA = 24
+THUMBNAIL_PIXELS = 240
+FALX_COLOR, SEPTUM_COLOR = "#ffffff", "#00e5ff"
 DOUBTFUL_COLOR, DASH_PIXELS = (255, 80, 255), 4
+
+
+def _windowed(scan: Scan, heights: tuple[float, float] | None) -> tuple[ModelGrid, np.ndarray]:
+    grid, coarse = ModelGrid(scan.grid, PIXEL_MM, 0, heights), ModelGrid(scan.grid, 2.0, 5, scan.head_heights)
+    head = np.argwhere(head_outline(coarse.from_scan(scan.hu, AIR_HU, compand), coarse.pixel_mm, MARGIN_MM))
+    if len(head):
+        grid.focus_on(coarse.to_patient(np.pad(head, ((0, 0), (1, 0)))))
+    low, high = WINDOW_HU
+    return grid, grid.from_scan(scan.hu, AIR_HU, lambda hu: (hu.clip(low, high) - low) * (255 / (high - low)), np.uint8)
+
+
+def disagreement(scan: Scan, label: np.ndarray, mask: np.ndarray) -> Image.Image:
+    """The slice where the two differ most, with the label outlined in green and the mask in red."""
+    coarse = ModelGrid(scan.grid, 1.0, 0)
+    height = coarse.slab_heights[coarse.labels_from_scan((label > 0) != (mask > 0)).sum((1, 2)).argmax()]
+    grid, gray = _windowed(scan, (height, height))
+    picture = np.stack([gray[0]] * 3, -1)
+    for labels, color in ((label, (0, 255, 90)), (mask, (255, 40, 40))):
+        inside = grid.labels_from_scan(labels)[0] > 0
+        picture[ndimage.maximum_filter(inside, 3) & ~ndimage.minimum_filter(inside, 3)] = color
+    return Image.fromarray(picture)
 
 
 class SliceViews:
@@ -27,15 +55,8 @@ class SliceViews:
 
     def __init__(self, result: Result) -> None:
         self.result = result
-        self._grid = grid = ModelGrid(result.scan.grid, PIXEL_MM, 0, result.scan.head_heights)
-        coarse = ModelGrid(result.scan.grid, 2.0, 5, result.scan.head_heights)
-        head = np.argwhere(head_outline(coarse.from_scan(result.scan.hu, AIR_HU, compand), coarse.pixel_mm, MARGIN_MM))
-        if len(head):
-            grid.focus_on(coarse.to_patient(np.pad(head, ((0, 0), (1, 0)))))
-        low, high = WINDOW_HU
-        self.gray = grid.from_scan(
-            result.scan.hu, AIR_HU, lambda hu: (hu.clip(low, high) - low) * (255 / (high - low)), np.uint8
-        )
+        grid, self.gray = _windowed(result.scan, result.scan.head_heights)
+        self._grid = grid
         self.labels = grid.labels_from_scan(result.mask)
         self.doubtful = grid.labels_from_scan(result.doubtful_mask) > 0
 
@@ -44,29 +65,60 @@ class SliceViews:
 
     def caption(self, index: int) -> str:
         sources = self._grid.source_slices
-        return (
-            f"Slice {sources[index][0] + 1} of {len(self.result.scan.hu)}"
-            if sources
-            else f"Axial reformat {index + 1} of {len(self)}"
-        )
+        name, count = ("Slice", len(self.result.scan.hu)) if sources else ("Axial reformat", len(self))
+        return f"{name} {self.number(index)} of {count}"
 
-    def index_at(self, position: list[float]) -> int:
-        numbers = np.broadcast_to(np.arange(len(self))[:, None, None], self.gray.shape)
-        return int(self._grid.values_at(numbers, np.array([position]))[0])
+    def number(self, index: int) -> int:
+        """That of the source slice, or of the reformat if the scan is not stored as axial slices."""
+        return int(sources[index][0] + 1) if (sources := self._grid.source_slices) else index + 1
 
-    def key_slices(self) -> list[int]:
-        """The slice with the most of each subtype, then others spread through the blood, or through a normal head."""
+    def index_at(self, position: Sequence[float] | np.ndarray) -> int:
+        return int(self._grid.nearest_voxels(np.array([position]))[0][0])
+
+    @cached_property
+    def spots(self) -> list[dict[str, Any]]:
+        """For each lesion and then each doubtful mark, the slices that show it: its box on each, and the best one."""
+        result, spots, size = self.result, [], np.array(self.gray.shape[1:])
+        for key, mask in (("lesions", result.mask), ("doubtful", result.doubtful_mask)):
+            for region in regions_of(result[key], mask, result.scan.grid) if result[key] else ():
+                indices, *in_plane = self._grid.nearest_voxels(result.scan.grid.to_patient(*region.voxels))
+                boxes = {}
+                for index in np.unique(indices).tolist():
+                    shares = np.array(in_plane).T[indices == index] / size
+                    boxes[index] = (100 * np.append(shares.min(0), np.ptp(shares, axis=0))).round(1).tolist()
+                spots.append({"best": int(np.bincount(indices).argmax()), "boxes": boxes})
+        return spots
+
+    def key_slices(self, most: int = KEY_SLICES) -> list[int]:
+        """Slices that show each lesion and doubtful mark, then others spread through the blood, or a normal head."""
+        chosen: list[int] = []
+        for spot in self.spots:
+            if not set(chosen) & set(spot["boxes"]):
+                chosen.append(spot["best"])
         areas = np.array([np.count_nonzero(plane) for plane in self.labels])
-        by_volume = sorted(LABEL_NAMES, key=lambda label: -self.result.volume_ml[LABEL_NAMES[label]])
-        largest = (
-            [int(area.argmax()) for label in by_volume if (area := (self.labels == label).sum((1, 2))).any()]
-            if areas.any()
-            else [self.index_at(mark.center_lps_mm) for mark in self.result.doubtful]
-        )
         if not areas.any():
             areas = np.array([np.count_nonzero((plane > 40) & (plane < 150)) for plane in self.gray]) + 1
         spread = np.searchsorted(np.cumsum(areas), np.array([0.5, 0.25, 0.8]) * areas.sum()).tolist()
-        return sorted(list(dict.fromkeys(largest + spread))[:KEY_SLICES])
+        count = min(max(len(chosen) + -len(chosen) % KEY_SLICES, KEY_SLICES), most)
+        return sorted(list(dict.fromkeys(chosen + [spot["best"] for spot in self.spots] + spread))[:count])
+
+    def outlined(self, index: int) -> Image.Image:
+        picture = self.scan_picture(index).convert("RGB")
+        if overlay := self.overlay(index):
+            picture.paste(colored := overlay.convert("RGBA"), (0, 0), colored)
+        return picture
+
+    def thumbnail(self) -> Image.Image:
+        picture = self.outlined(self.spots[0]["best"] if self.spots else self.key_slices()[-1])
+        picture.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+        return picture
+
+    def shift_picture(self, shift: MidlineShift) -> tuple[int, Image.Image]:
+        """The slice that the midline shift was measured on, with the falx's line and the septum's."""
+        picture = self.outlined(index := self.index_at(shift.septum_line.mean(0)))
+        for line, color in ((shift.falx_line, FALX_COLOR), (shift.septum_line, SEPTUM_COLOR)):
+            ImageDraw.Draw(picture).line(self._grid.indices(line)[:, :0:-1].ravel().tolist(), color, 2)
+        return index, picture
 
     def scan_picture(self, index: int) -> Image.Image:
         """The slice with its left and right marks and a scale bar."""
@@ -101,9 +153,8 @@ class SliceViews:
         """The key slices side by side, under the finding, the legend and any warning."""
         result, indices, (height, width) = self.result, self.key_slices(), self.gray.shape[1:]
         total_width = max(width * len(indices), 900)
-        warnings = [
-            line for warning in result.warnings for line in textwrap.wrap(f"Warning: {warning}", total_width // 9)
-        ]
+        remarks = [f"Warning: {warning}" for warning in result.warnings] + [EDITED] * bool(result.edits)
+        warnings = [line for remark in remarks for line in textwrap.wrap(remark, total_width // 9)]
         top = 50 + 26 * bool(result.lesions or result.doubtful) + 22 * len(warnings)
         picture = Image.new("RGB", (total_width, top + height + 56))
         draw, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
@@ -122,9 +173,7 @@ class SliceViews:
             draw.text((12, top - 22 * (len(warnings) - number)), line, "#ffd75e", font)
         for number, index in enumerate(indices):
             corner = (total_width - width * len(indices)) // 2 + number * width, top
-            picture.paste(self.scan_picture(index), corner)
-            if overlay := self.overlay(index):
-                picture.paste(colored := overlay.convert("RGBA"), corner, colored)
+            picture.paste(self.outlined(index), corner)
             draw.text((corner[0] + width / 2, top + height + 4), self.caption(index), "white", font, "ma")
         draw.text((12, picture.height - 22), f"brainbleed. {DISCLAIMER}", "#aaaaaa", ImageFont.load_default(13))
         return picture

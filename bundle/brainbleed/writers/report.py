@@ -1,43 +1,36 @@
-"""Writes the report: one HTML page that needs no other file."""
+"""Writes a study's report."""
 
-import base64
-import io
 from pathlib import Path
 
-import jinja2
-from PIL import Image
-
-from brainbleed.findings.result import DISCLAIMER, Result, format_ml
-from brainbleed.labels import LABEL_COLORS, LABEL_NAMES
+from brainbleed.findings.effects import describe_effects
+from brainbleed.findings.result import EDITED, Result
+from brainbleed.imaging.geometry import SliceGrid
+from brainbleed.writers.pages import data_url, render
 from brainbleed.writers.pictures import SliceViews
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
-)
-_TEMPLATES.filters["ml"] = format_ml
+MOST_KEY_SLICES = 12
 
 
-def write_report(path: Path, result: Result, views: SliceViews) -> None:
+def write_report(path: Path, result: Result, views: SliceViews, case: str) -> None:
     slices = [
         {
             "caption": views.caption(index),
-            "scan": _data_url(views.scan_picture(index), "jpeg", quality=82),
-            "overlay": _data_url(overlay, "png") if (overlay := views.overlay(index)) else None,
+            "scan": data_url(views.scan_picture(index)),
+            "overlay": data_url(overlay, "png") if (overlay := views.overlay(index)) else None,
         }
         for index in range(len(views))
     ]
-    page = _TEMPLATES.get_template("report.html").render(
-        result=dict(result),
-        colors={name: f"rgb{LABEL_COLORS[label]}" for label, name in LABEL_NAMES.items()},
-        slices=slices,
-        key_slices=views.key_slices(),
-        slice_at=views.index_at,
-        disclaimer=DISCLAIMER,
-    )
-    path.write_text(page, encoding="utf-8", errors="replace")
+    shift = None
+    if result.effects and result.effects.shift:
+        index, picture = views.shift_picture(result.effects.shift)
+        shift = {"caption": views.caption(index), "picture": data_url(picture)}
+    spots = [spot | {"numbers": sorted(map(views.number, spot["boxes"]))} for spot in views.spots]
+    content = {"result": dict(result), "effects": describe_effects(result), "spacing": _spacing(result.scan.grid)}
+    pictures = {"slices": slices, "key_slices": views.key_slices(MOST_KEY_SLICES), "spots": spots, "shift": shift}
+    path.write_bytes(render("report.html", case=case, edited=EDITED, **content, **pictures))
 
 
-def _data_url(picture: Image.Image, kind: str, **options: int) -> str:
-    buffer = io.BytesIO()
-    picture.save(buffer, kind, **options)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _spacing(grid: SliceGrid) -> str:
+    gaps = grid.gaps if len(grid.gaps) else grid.extents
+    least, most = (round(float(gap), 2) for gap in (gaps.min(), gaps.max()))
+    return f"{least:.2g} to {most:.2g}" if most > 1.1 * least else f"{round(grid.slice_mm, 2):g}"

@@ -6,7 +6,8 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
-from brainbleed.findings.result import format_ml
+from brainbleed.findings.effects import describe_effects
+from brainbleed.findings.lesions import format_ml
 
 MAX_ROWS = 8
 
@@ -16,13 +17,17 @@ def describe(result: Mapping[str, Any], folder: Path, is_earlier: bool = False) 
     lesions, series = result["lesions"], result["series"]
     lines = [f"{folder.name}: {result['finding']}" + " (skipped: finished earlier)" * is_earlier]
     if lesions:
-        rows = [["subtype", "side", "mL", "slices", "confidence"]] + [_row(**item) for item in lesions[:MAX_ROWS]]
-        lines += align(rows, text_columns=2)
+        rows = [["subtype", "side", "location", "mL", "slices", "confidence"]] + [
+            _row(**item) for item in lesions[:MAX_ROWS]
+        ]
+        lines += align(rows, text_columns=3)
     if len(lesions) > MAX_ROWS:
         lines.append(f"and {len(lesions) - MAX_ROWS} smaller")
     if doubtful := result.get("doubtful"):
         lines.append("Doubtful, and not counted:")
-        lines += align([_row(**item) for item in doubtful[:MAX_ROWS]], text_columns=2)
+        lines += align([_row(**item) for item in doubtful[:MAX_ROWS]], text_columns=3)
+    lines += [f"{name}: {text}" for name, text in describe_effects(result).items()]
+    lines += [f"Changed by a person: {edit}" for edit in result.get("edits", ())]
     if others := series.get("others"):
         lines.append(f"Series used: {series['description']!r}, the best of {len(others) + 1}")
     lines += [f"Warning: {warning}" for warning in result["warnings"]]
@@ -38,8 +43,8 @@ def show(text: str, stream: TextIO) -> None:
     tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), stream)
 
 
-def _row(subtype: str, side: str, volume_ml: float, slices: list[int], confidence: float, **_: Any) -> list[str]:
-    return [subtype, side, format_ml(volume_ml), "{}-{}".format(*slices), f"{confidence:.2f}"]
+def _row(subtype: str, side: str, volume_ml: float, slices: list[int], confidence: float, **more: Any) -> list[str]:
+    return [subtype, side, _location(more), format_ml(volume_ml), "{}-{}".format(*slices), f"{confidence:.2f}"]
 
 
 def align(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
@@ -49,3 +54,35 @@ def align(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
         "  ".join(cell.ljust(widths[n]) if n < text_columns else cell.rjust(widths[n]) for n, cell in enumerate(row))
         for row in rows
     ]
+
+
+def describe_comparison(comparison: Mapping[str, Any]) -> str:
+    total, hours = comparison["volumes"]["total"], comparison["interval_hours"]
+    lines = [
+        f"{side.title() + ':':7} {name}: {comparison[side]}"
+        for side, name in zip(("before", "after"), comparison["names"], strict=True)
+    ]
+    if hours is not None:
+        lines.append(f"Interval: {hours:.1f} hours" if hours < 72 else f"Interval: {hours / 24:.1f} days")
+    named = {
+        name: row for name, row in comparison["volumes"].items() if row is total or row["before_ml"] or row["after_ml"]
+    }
+    heads = ["before mL", "after mL", "change mL", "change"]
+    lines += ["", *align([["", *heads], *([name, *_change(row)] for name, row in named.items())], 1)]
+    if lesions := comparison["lesions"]:
+        rows = [[each["subtype"], each["side"], _location(each), each["status"], *_change(each)] for each in lesions]
+        lines += ["", *align([["lesion", "side", "location", "status", *heads], *rows], 4)]
+    if total["before_ml"]:
+        lines += ["", f"Growth of more than 6 mL or 33%: {'yes' if total['is_expansion'] else 'no'}."]
+    if (repeat := total["repeat_ml"]) is not None:
+        lines.append(f"Scanning the same bleed again can by itself move the total by up to {repeat:.1f} mL.")
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in comparison["warnings"])])
+
+
+def _change(row: Mapping[str, Any]) -> list[str]:
+    percent = f"{row['change_percent']:+.0f}%" if row["before_ml"] else ""
+    return [format_ml(row["before_ml"]), format_ml(row["after_ml"]), f"{row['change_ml']:+.1f}", percent]
+
+
+def _location(lesion: Mapping[str, Any]) -> str:
+    return (lesion.get("location") or "").replace("_", " ")

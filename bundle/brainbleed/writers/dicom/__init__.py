@@ -14,8 +14,11 @@ from brainbleed.writers.dicom.source import Origin
 
 def write_dicom(folder: Path, result: Result, key_image: Image.Image) -> None:
     with quiet_headers():
-        origin = Origin(result.scan, result.mask, {key: result[key] for key in result if key != "source"})
-        segmentation = build_segmentation(origin, result.finding, result.model)
+        origin = Origin(
+            result.scan, result.mask, {key: result[key] for key in result if key not in ("source", "identifiers")}
+        )
+        made = "SEMIAUTOMATIC" if result.edits else "AUTOMATIC"
+        segmentation = build_segmentation(origin, result.title, result.model, made, result.limitations)
         objects = {
             "seg.dcm": segmentation,
             "sr.dcm": build_measurement_report(result, origin, segmentation),

@@ -17,9 +17,9 @@ def build_key_image(result: Result, origin: Origin, picture: Image.Image) -> SCI
         bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "P"),
-        **origin.new_series(2, result.finding),
+        **origin.new_series(2, result.title),
     )
-    capture.ImageComments = " ".join([result.finding + ".", *result.warnings, DISCLAIMER])
+    capture.ImageComments = " ".join([result.finding + ".", *result.warnings, *result.edits, DISCLAIMER])
     capture.copy_patient_and_study_information(source)
     capture.BodyPartExamined = "HEAD"
     capture.BurnedInAnnotation = "NO"  # The text in it does not identify the patient.

@@ -7,8 +7,9 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from brainbleed.findings.lesions import Lesion
-from brainbleed.findings.result import DISCLAIMER, Result, format_ml
+from brainbleed.findings.effects import describe_effects
+from brainbleed.findings.lesions import Lesion, format_ml
+from brainbleed.findings.result import DISCLAIMER, EDITED, Result
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.writers.dicom.source import SUBTYPE_CODES, Origin, derived_uid
 
@@ -37,9 +38,17 @@ def build_measurement_report(result: Result, origin: Origin, segmentation: seg.S
         imaging_measurements=groups,
         title=TITLE,
     )[0]
+    effects = [f"{name}: {text}." for name, text in describe_effects(result).items()]
     remarks = [
         sr.TextContentItem(codes.DCM.Comment, text, CONTAINS)
-        for text in (*result.warnings, *_doubts(result), DISCLAIMER)
+        for text in (
+            *result.warnings,
+            *[EDITED] * bool(result.edits),
+            *result.edits,
+            *_doubts(result),
+            *effects,
+            DISCLAIMER,
+        )
     ]
     root.ContentSequence.append(
         _container(QUALITATIVE_EVALUATIONS, [sr.TextContentItem(codes.DCM.Finding, result.finding, CONTAINS), *remarks])
@@ -50,7 +59,7 @@ def build_measurement_report(result: Result, origin: Origin, segmentation: seg.S
         evidence=[*origin.sources, segmentation],
         content=root,
         is_complete=True,
-        **origin.new_series(1, result.finding),
+        **origin.new_series(1, result.title),
     )
 
 
@@ -89,6 +98,8 @@ def _lesion(lesion: Lesion) -> sr.ContainerContentItem:
         *(sr.CodeContentItem(name, code, CONTAINS) for name, code in coded if code is not None),
         *(sr.NumContentItem(name, value, unit, relationship_type=CONTAINS) for name, value, unit in numbers if value),
     ]
+    if lesion.location:
+        items.append(sr.TextContentItem(codes.SCT.FindingSite, lesion.location.replace("_", " "), CONTAINS))
     return _container(codes.SCT.Lesion, items)
 
 

@@ -1,7 +1,7 @@
 """The DICOM Segmentation."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import highdicom
@@ -20,7 +20,7 @@ NOTHING = "none"
 
 
 def build_segmentation(
-    origin: Origin, title: str, model: Mapping[str, str], algorithm_type: str = "AUTOMATIC"
+    origin: Origin, title: str, model: Mapping[str, str], algorithm_type: str, limitations: Sequence[str]
 ) -> seg.Segmentation:
     """A segment for each subtype that is there, with a frame on each slice that has it.
 
@@ -64,8 +64,8 @@ def build_segmentation(
     measures = segmentation.SharedFunctionalGroupsSequence[0]
     measures.PixelMeasuresSequence = highdicom.PixelMeasuresSequence(pixel_mm, thickness, spacing)
     segmentation.ReferencedSeriesSequence = _referenced_series(origin.sources)
-    if scan.limitations:
-        segmentation.ImageComments = " ".join(scan.limitations)
+    if limitations:
+        segmentation.ImageComments = " ".join(limitations)
     return segmentation
 
 

@@ -16,17 +16,10 @@ from brainbleed import __version__
 from brainbleed.errors import InputError
 from brainbleed.files import digest
 from brainbleed.imaging.scan import Scan
-from brainbleed.labels import EPIDURAL, INTRAPARENCHYMAL, INTRAVENTRICULAR, SUBARACHNOID, SUBDURAL, UNSPECIFIED
+from brainbleed.labels import SNOMED_CODES
 from brainbleed.privacy import quiet_headers
 
-SUBTYPE_CODES = {
-    EPIDURAL: Code("82999001", "SCT", "Epidural intracranial hemorrhage"),
-    SUBDURAL: Code("35486000", "SCT", "Subdural intracranial hemorrhage"),
-    INTRAPARENCHYMAL: Code("274100004", "SCT", "Cerebral hemorrhage"),
-    INTRAVENTRICULAR: Code("23276006", "SCT", "Ventricular hemorrhage"),
-    SUBARACHNOID: Code("21454007", "SCT", "Subarachnoid intracranial hemorrhage"),
-    UNSPECIFIED: Code("1386000", "SCT", "Intracranial hemorrhage"),
-}
+SUBTYPE_CODES = {label: Code(value, "SCT", meaning) for label, (value, meaning) in SNOMED_CODES.items()}
 # The standard wants these present even if empty, and anonymizers drop them.
 MAY_BE_EMPTY = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),

@@ -1,0 +1,58 @@
+"""How far the septum pellucidum lies from the line through the falx's attachments to the skull."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainbleed.imaging.anatomy import Anatomy
+from brainbleed.imaging.midline import Midline
+
+# The septum lies between the frontal horns, this far in front of the middle of the cavity.
+SEPTUM_AHEAD_MM = (-5, 30)
+NEAR_VENTRICLE_MM = 4
+MIN_SEPTUM_MM = 10
+DIRECTION_FROM_MM = 2  # A smaller shift is within the error of the measurement.
+
+
+@dataclass(frozen=True)
+class MidlineShift:
+    """Each line is its two ends (2, 3), on the one slab where the shift is greatest."""
+
+    to_left_mm: float
+    falx_line: np.ndarray
+    septum_line: np.ndarray
+
+    @property
+    def mm(self) -> float:
+        return round(abs(self.to_left_mm), 1)
+
+    @property
+    def toward(self) -> str | None:
+        return None if self.mm < DIRECTION_FROM_MM else "left" if self.to_left_mm > 0 else "right"
+
+
+def measure_shift(anatomy: Anatomy, midline: Midline) -> MidlineShift | None:
+    """None if no slab shows the septum."""
+    up, divide = anatomy.grid.up, anatomy.divide
+    front = np.cross(midline.left, up)
+    front /= np.linalg.norm(front)
+    ahead, heights = (divide - midline.center) @ front, (divide @ up).round(2)
+    is_septum = (ahead > SEPTUM_AHEAD_MM[0]) & (ahead < SEPTUM_AHEAD_MM[1])
+    is_septum[is_septum] = anatomy.distance_to(divide[is_septum], "lateral_ventricle") < NEAR_VENTRICLE_MM
+    shifts = []
+    for height in np.unique(heights[is_septum]):
+        on_slab = heights == height
+        if (septum := on_slab & is_septum).sum() * anatomy.grid.pixel_mm >= MIN_SEPTUM_MM:
+            to_left = float(np.median(midline.distance_to_left(divide[septum])))
+            shifts.append((to_left, on_slab, septum))
+    if not shifts:
+        return None
+    to_left, on_slab, septum = max(shifts, key=lambda shift: abs(shift[0]))
+    across = np.cross(up, front)
+    across /= across @ midline.left
+
+    def line(chosen: np.ndarray, offset_mm: float) -> np.ndarray:
+        ends = divide[chosen][[ahead[chosen].argmin(), ahead[chosen].argmax()]]
+        return ends + np.outer(offset_mm - midline.distance_to_left(ends), across)
+
+    return MidlineShift(to_left, line(on_slab, 0), line(septum, to_left))
