@@ -1,6 +1,6 @@
 # Arguments for `monai.bundle onnx_export --args_file`. Without them the input's size is fixed.
 use_trace: true
-input_shape: [2, 7, 64, 96]
+input_shape: [2, 5, 64, 96]
 converter_kwargs:
   dynamo: false
   opset_version: 17

@@ -1,4 +1,4 @@
-"""Cross-validates the recipe with each of its ideas left out, and with MONAI's networks. Start it again to resume.
+"""Cross-validates the small network with each of its ideas left out, and MONAI's networks. Start it again to resume.
 
     python scripts/compare.py DATASET_DIR OUTPUT_DIR [--rows NAME ...] [--epochs 4 ...]
 
@@ -16,6 +16,7 @@ from brainbleed.training.launch import parse_script_arguments, run_script, scrip
 from brainbleed.writers.tables import markdown_table
 
 DEFAULT = "default"
+FROM_NOTHING = {"init_weights": "$None", "epochs": 4, "steps_per_epoch": 100}
 OTHER_FIGURES = ("auc", "sensitivity", "specificity", "volume_icc", "main_subtype_accuracy")
 
 
@@ -62,9 +63,7 @@ def main() -> None:
     arguments, settings = parse_script_arguments(parser)
     lines = [["variant", "mean_dice", *OTHER_FIGURES]]
     for name in arguments.rows:
-        rows = score(
-            name, arguments.dataset_dir, arguments.output_dir, {"epochs": 4, "steps_per_epoch": 100} | settings
-        )
+        rows = score(name, arguments.dataset_dir, arguments.output_dir, FROM_NOTHING | settings)
         summary = summarize(rows)
         lines.append([name, *figures(rows, ["mean_dice"]).values(), *(f"{summary[key]:.2f}" for key in OTHER_FIGURES)])
     (arguments.output_dir / "table.md").write_text(table := markdown_table(lines), encoding="utf-8")

@@ -35,7 +35,7 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def threshold_segmenter():
-    pipeline = segmenter.load_segmenter()
+    pipeline = segmenter.load_segmenter("compact")
     pipeline.network = ThresholdNetwork()
     return pipeline
 

@@ -15,7 +15,7 @@ import brainbleed
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.readers import load_scan
 from brainbleed.simulation.phantom import CLOT_CENTER
-from brainbleed.weights import SHIPPED_MODELS, load_model
+from brainbleed.weights import FOR_PATIENTS, load_model
 from dicom_checks import mask_by_position
 from dicom_files import STUDY_UID, write_series
 from helpers import (
@@ -97,7 +97,7 @@ def server(tmp_path_factory):
 
 def test_models_labels_and_loopback(server):
     info = server.ask("GET", "/info/").json()
-    assert list(info["models"]) == list(SHIPPED_MODELS) and next(iter(info["models"])) == "default"
+    assert list(info["models"]) == FOR_PATIENTS and next(iter(info["models"])) == "default"
     assert info["models"]["default"]["labels"] == LABEL_VALUES and info["labels"] == list(LABEL_VALUES)
     assert {socket.laddr.ip for socket in psutil.Process(server.process.pid).net_connections()} == {"127.0.0.1"}
 

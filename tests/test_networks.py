@@ -40,9 +40,9 @@ def test_defaults_give_the_papers_size():
         assert sum(weight.numel() for weight in CSRSAMUNet().parameters()) > 30e6
 
 
-def test_size_that_cannot_be_halved_says_what_to_pad_to():
-    with pytest.raises(ValueError, match="multiple of 4"):
-        CSRSAMUNet(**SMALL)(torch.zeros(1, 2, 18, 16))
+def test_a_size_that_cannot_be_halved_is_padded_inside():
+    network, image = CSRSAMUNet(**SMALL).eval(), torch.rand(1, 2, 19, 16)
+    torch.testing.assert_close(network(image), network(torch.cat([image, image[:, :, -1:]], 2))[:, :, :19])
 
 
 def test_spatial_attention_by_hand():

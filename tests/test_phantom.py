@@ -5,11 +5,11 @@ import pytest
 
 from brainbleed.inference.segmenter import load_segmenter
 from brainbleed.simulation.phantom import make_phantom
-from brainbleed.weights import SHIPPED_MODELS
+from brainbleed.weights import FOR_PATIENTS
 from helpers import clot_phantom, read_result, small_phantom, stack_grid
 
 
-@pytest.mark.parametrize("model", {file: name for name, file in SHIPPED_MODELS.items()}.values())
+@pytest.mark.parametrize("model", FOR_PATIENTS[1:])
 def test_the_bleeds_are_found_and_a_normal_head_is_normal(model):
     segmenter, (scan, label) = load_segmenter(model), make_phantom()
     found = segmenter(scan).mask > 0

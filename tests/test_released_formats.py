@@ -64,6 +64,7 @@ def test_its_prepared_data_and_its_unfinished_run(release, tmp_path, out, caplog
         wait_for(lambda: (out / "checkpoint.pt").exists() and torch.load(out / "checkpoint.pt")["epoch"] > 0)
         process.kill()
     assert load_model(out / "model.pt").description["format_version"] == 2
+    settings["init_weights"] = "compact"  # Which is that version's default.
     with pytest.raises(brainbleed.InputError, match="other data or settings"):
         run_here("train.json", **settings | {"seed": 1})
     with caplog.at_level("INFO", "brainbleed"):

@@ -35,6 +35,7 @@ from helpers import (
 )
 
 SHORT = {"epochs": 1, "steps_per_epoch": 2, "batch_size": 2, "crop_size": 64}
+SMALL = SHORT | {"init_weights": "$None"}
 OVERLAYS = {
     "transform": "+train#preprocessing#transforms: [{_target_: RandGaussianNoised, keys: image, prob: 1}]",
     "transform first": "train#blood_contrast: {_target_: RandShiftIntensityd, keys: image, offsets: 5, prob: 1}",
@@ -70,14 +71,14 @@ def run_with(dataset, tmp_path):
     def make(overlay, name="out"):
         (tmp_path / "overlay.yaml").write_text(overlay)
         folders = {"dataset_dir": dataset, "output_dir": tmp_path / name, "cache_dir": dataset.parent / "cache"}
-        return Run(["train.json", tmp_path / "overlay.yaml"], **folders, **SHORT)
+        return Run(["train.json", tmp_path / "overlay.yaml"], **folders, **SMALL)
 
     return make
 
 
 @pytest.fixture(scope="module")
 def plain_weights(dataset):
-    Run(["train.json"], dataset_dir=dataset, output_dir=dataset.parent / "plain", **SHORT).run()
+    Run(["train.json"], dataset_dir=dataset, output_dir=dataset.parent / "plain", **SMALL).run()
     return load_model(dataset.parent / "plain/model.pt")
 
 
@@ -114,7 +115,7 @@ def test_two_rounds_of_federated_learning(dataset, tmp_path):
     folders = {"dataset_dir": str(dataset), "output_dir": str(tmp_path)}
     client = MonaiAlgo(str(ROOT), send_weight_diff=False, train_kwargs=folders | SHORT, eval_kwargs=dict(folders))
     client.initialize()
-    weights = load_model().state
+    weights = load_model().network().state_dict()
     assert client.evaluate(ExchangeObject(weights=weights)).metrics["val_mean_dice"] > 0.8
     for done in (2, 4):
         client.train(ExchangeObject(weights=weights))

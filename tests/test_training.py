@@ -33,6 +33,7 @@ from helpers import (
 )
 
 SHORT = {"epochs": 4, "steps_per_epoch": 4, "batch_size": 4, "crop_size": 64, "val_interval": 2}
+SMALL = SHORT | {"init_weights": "$None"}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def dataset(tmp_path_factory):
 
 
 def training_arguments(dataset, output):
-    options = SHORT | {"dataset_dir": dataset, "output_dir": output, "config_file": ROOT / "configs/train.json"}
+    options = SMALL | {"dataset_dir": dataset, "output_dir": output, "config_file": ROOT / "configs/train.json"}
     return ["run", "training", *(text for name, value in options.items() for text in (f"--{name}", value))]
 
 
@@ -86,14 +87,14 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, dataset, out):
 @pytest.mark.parametrize(("changes", "cause"), [({}, "is finished"), ({"seed": 1}, "other data or settings")])
 def test_another_run_does_not_overwrite_a_model(changes, cause, trained, dataset):
     with pytest.raises(brainbleed.InputError, match=cause):
-        run_here("train.json", dataset_dir=dataset, output_dir=trained, **SHORT | changes)
+        run_here("train.json", dataset_dir=dataset, output_dir=trained, **SMALL | changes)
 
 
 def test_the_last_steps_take_large_crops(dataset, out):
     config = ConfigParser()
     config.read_config(ROOT / "configs/train.json")
     config.read_meta(ROOT / "configs/metadata.json")
-    config.update(SHORT | {"dataset_dir": dataset, "output_dir": out, "settling_share": 0.125, "fold": -1})
+    config.update(SMALL | {"dataset_dir": dataset, "output_dir": out, "settling_share": 0.125, "fold": -1})
     trainer, sides = config.get_parsed_content("train#trainer"), []
     trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: sides.append(trainer.state.batch["image"].shape[-1]))
     trainer.run()

@@ -10,9 +10,18 @@ from brainbleed.imaging.head import Head
 from brainbleed.imaging.intensity import compand, expand
 from brainbleed.imaging.scan import Scan
 from brainbleed.imaging.skull import cranial_cavity, depth_below_skull
-from brainbleed.labels import LABEL_VALUES, SUBTYPES
+from brainbleed.labels import (
+    ALL_CHANNELS,
+    INTRAPARENCHYMAL,
+    INTRAVENTRICULAR,
+    LABEL_VALUES,
+    REGION_CHANNELS,
+    REGIONS,
+    SUBTYPES,
+)
 from brainbleed.transforms import (
     CLAHEd,
+    FindAnatomyd,
     FindLesionsd,
     LoadScand,
     RandBloodContrastd,
@@ -185,3 +194,21 @@ def test_a_crop_keeps_its_label_on_its_blood():
     blood = np.concatenate([crop["image"][2][crop["label"][0] > 0.9] for crop in crops])
     assert np.quantile(blood, 0.1) > 50
     assert all((crop["subtype"][crop["label"] > 0.5] == LABEL_VALUES["intraparenchymal"]).all() for crop in crops)
+
+
+def test_a_clot_and_the_ventricular_blood_that_touches_it_are_two_lesions():
+    sample = ToModelGridd(0.9, 5)(LoadScand("image")({"image": small_phantom()[0]}))
+    logits = torch.zeros(ALL_CHANNELS, *sample["image"].shape[1:])
+    clot, cast = np.s_[12:18, 80:130, 90:130], np.s_[14:16, 95:110, 80:90]
+    logits[0], logits[REGION_CHANNELS][REGIONS.index("lobar")], logits[INTRAPARENCHYMAL] = -9, 1, 3
+    logits[0][clot] = logits[0][cast] = logits[INTRAVENTRICULAR][cast] = 6
+    find = FindLesionsd(0.3, 0.7, core_ml=0.1, part_ml=1)
+    assert (find(FindAnatomyd()(sample | {"pred": logits}))["pred"][0][cast] == INTRAPARENCHYMAL).all()
+    logits[REGION_CHANNELS][REGIONS.index("lateral_ventricle")][cast] = 5
+    found = find(FindAnatomyd()(sample | {"pred": logits}))
+    assert (found["pred"][0][cast] == INTRAVENTRICULAR).float().mean() > 0.85
+    assert (found["pred"][0][clot] == INTRAPARENCHYMAL).all()
+    places = found["candidates"].grid.to_patient(np.array([[15, 100, 120]]))
+    assert found["candidates"].subtype_confidence(INTRAPARENCHYMAL, places) == pytest.approx(
+        np.e**3 / (np.e**3 + 4), abs=1e-3
+    )

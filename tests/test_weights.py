@@ -60,13 +60,18 @@ def test_weights_saved_from_a_gpu_load_on_the_cpu(weights):
     assert {weight.device.type for weight in load_model(weights).network().parameters()} == {"cpu"}
 
 
-@pytest.mark.parametrize(("name", "overlays"), [("default", []), ("scg-gcn", ["scg_gcn.yaml"])])
-def test_the_training_config_describes_the_shipped_model(name, overlays):
-    described, shipped = Run(["train.json", *overlays])["description"], load_model(name).description
-    shipped["thresholds"]["slope"] = None
-    assert [shipped[key] for key in ("architecture", "preprocessing", "thresholds")] == [
-        described[key] for key in ("architecture", "preprocessing", "thresholds")
-    ]
+@pytest.mark.parametrize(
+    ("name", "overlays", "settings"),
+    [
+        ("default", [], {}),
+        ("simulated", ["simulated.yaml"], {}),
+        ("compact", [], {"init_weights": "$None"}),
+        ("scg-gcn", ["scg_gcn.yaml"], {}),
+    ],
+)
+def test_the_training_config_describes_the_shipped_model(name, overlays, settings):
+    described, shipped = Run(["train.json", *overlays], **settings)["description"], load_model(name).description
+    assert all(shipped[key] == described[key] for key in ("architecture", "preprocessing", "knows_anatomy"))
     assert load_model(name).path.stat().st_size < 15e6
 
 

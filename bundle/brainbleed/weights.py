@@ -39,6 +39,7 @@ SHIPPED_MODELS = {
     "scg-gcn": "scg_gcn.pt",
     "simulated": "simulated.pt",
 }
+FOR_PATIENTS = [name for name in SHIPPED_MODELS if name != "simulated"]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from brainbleed.imaging.midline import Midline
 SEPTUM_AHEAD_MM = (-5, 30)
 NEAR_VENTRICLE_MM = 4
 MIN_SEPTUM_MM = 10
+MIN_VENTRICLE_SHARE = 0.3  # Of their area in the slab that has most. A speck above them has no septum.
 DIRECTION_FROM_MM = 2  # A smaller shift is within the error of the measurement.
 
 
@@ -36,12 +37,12 @@ def measure_shift(anatomy: Anatomy, midline: Midline) -> MidlineShift | None:
     up, divide = anatomy.grid.up, anatomy.divide
     front = np.cross(midline.left, up)
     front /= np.linalg.norm(front)
-    ahead, heights = (divide - midline.center) @ front, (divide @ up).round(2)
+    ahead, heights = (divide - midline.center) @ front, divide @ up
     is_septum = (ahead > SEPTUM_AHEAD_MM[0]) & (ahead < SEPTUM_AHEAD_MM[1])
     is_septum[is_septum] = anatomy.distance_to(divide[is_septum], "lateral_ventricle") < NEAR_VENTRICLE_MM
-    shifts = []
-    for height in np.unique(heights[is_septum]):
-        on_slab = heights == height
+    shifts, areas = [], anatomy.has("lateral_ventricle").sum((1, 2))
+    for height in anatomy.grid.slab_heights[areas >= MIN_VENTRICLE_SHARE * areas.max()]:
+        on_slab = np.abs(heights - height) < 0.01
         if (septum := on_slab & is_septum).sum() * anatomy.grid.pixel_mm >= MIN_SEPTUM_MM:
             to_left = float(np.median(midline.distance_to_left(divide[septum])))
             shifts.append((to_left, on_slab, septum))

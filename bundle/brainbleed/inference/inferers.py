@@ -8,7 +8,9 @@ from monai.inferers import Inferer
 from torch.nn import functional as F
 
 from brainbleed.hardware import mixed_precision
-from brainbleed.labels import BLOOD_CHANNELS
+from brainbleed.labels import ALL_CHANNELS, LEFT_CHANNEL, REGION_CHANNELS, REGIONS
+
+MIN_VENTRICLE_SAMPLES = 30  # About a square centimeter.
 
 
 class MixedPrecisionInferer(Inferer):
@@ -23,9 +25,10 @@ class SliceStackInferer(MixedPrecisionInferer):
     """Maps (batch, channels, slices, rows, columns) to logits of that layout, a few whole slices at a time.
 
     Args:
-        mirror: average blood and subtype with the prediction for the left-right mirrored slice.
+        mirror: average with the prediction for the left-right mirrored slice.
         batch_size: slices given to the network at once.
-        mirror_above: a slice whose first logit stays under this is plainly empty, and is not mirrored.
+        mirror_above: a slice whose first logit stays under this is plainly empty, and is not mirrored unless it
+            shows the lateral ventricles, between which the midline shift is measured.
     """
 
     def __init__(self, mirror: bool = True, batch_size: int = 4, mirror_above: float = -2.0) -> None:
@@ -42,9 +45,14 @@ class SliceStackInferer(MixedPrecisionInferer):
             return run(batch.contiguous(memory_format=torch.channels_last), network, *args, **kwargs)
 
         logits = torch.cat([predict(batch) for batch in slices.split(self.batch_size)])
-        doubtful = torch.nonzero(logits[:, 0].amax((1, 2)) > self.mirror_above)[:, 0]
-        if self.mirror and len(doubtful):
-            for chosen in doubtful.split(self.batch_size):
-                mirrored = predict(slices[chosen].flip(-1))[:, :BLOOD_CHANNELS].flip(-1)
-                logits[chosen, :BLOOD_CHANNELS] = (logits[chosen, :BLOOD_CHANNELS] + mirrored) / 2
+        is_wanted, has_anatomy = logits[:, 0].amax((1, 2)) > self.mirror_above, logits.shape[1] == ALL_CHANNELS
+        if has_anatomy:
+            regions = logits[:, REGION_CHANNELS, ::2, ::2].max(1).indices
+            is_wanted |= (regions == REGIONS.index("lateral_ventricle")).sum((1, 2)) > MIN_VENTRICLE_SAMPLES
+        if self.mirror and is_wanted.any():
+            for chosen in torch.nonzero(is_wanted)[:, 0].split(self.batch_size):
+                mirrored = predict(slices[chosen].flip(-1)).flip(-1)
+                if has_anatomy:
+                    mirrored[:, LEFT_CHANNEL] *= -1
+                logits[chosen] = (logits[chosen] + mirrored) / 2
         return logits[..., :rows, :columns].unflatten(0, (len(inputs), -1)).movedim(1, 2)

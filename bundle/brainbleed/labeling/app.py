@@ -16,12 +16,12 @@ from brainbleed.labeling.fine_tuning import FineTuneTask
 from brainbleed.labeling.inference import SegmentTask
 from brainbleed.labeling.uncertainty import MostUncertain
 from brainbleed.labels import LABEL_VALUES
-from brainbleed.weights import SHIPPED_MODELS
+from brainbleed.weights import FOR_PATIENTS
 
 
 class BrainbleedApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self._fine_tuning = {name: FineTuneTask(name, Path(app_dir) / "model" / name) for name in SHIPPED_MODELS}
+        self._fine_tuning = {name: FineTuneTask(name, Path(app_dir) / "model" / name) for name in FOR_PATIENTS}
         description = f"Brain hemorrhage on head CT. {DISCLAIMER}"
         super().__init__(app_dir, studies, conf, "brainbleed", description, __version__, list(LABEL_VALUES))
 

@@ -31,7 +31,7 @@ class CSRSAMUNet(nn.Module):
     """A 2D U-Net with CSR blocks in the encoder and on the skips, and spatial attention in the decoder.
 
     The defaults give the paper's size. ``forward`` maps (batch, in_channels, height, width) to logits (batch,
-    out_channels, height, width); height and width are multiples of ``stem_stride * 2 ** (len(channels) - 1)``.
+    out_channels, height, width). Inside, it pads to a multiple of ``stem_stride * 2 ** (len(channels) - 1)``.
 
     Args:
         in_channels: channels of the input.
@@ -123,7 +123,12 @@ class CSRSAMUNet(nn.Module):
         return stages[1:]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.head(self.decoder_stages(self.encode(x))[-1])
+        height, width, multiple = x.shape[2], x.shape[3], self.size_multiple
+        below, right = (multiple - height % multiple) % multiple, (multiple - width % multiple) % multiple
+        if not torch.jit.is_tracing() and below + right == 0:
+            return self.head(self.decoder_stages(self.encode(x))[-1])
+        padded = F.pad(x, (0, right, 0, below), mode="replicate")
+        return self.head(self.decoder_stages(self.encode(padded))[-1])[:, :, :height, :width]
 
 
 class MultiTaskCSRSAM(CSRSAMUNet):

@@ -12,11 +12,22 @@ from scipy import ndimage
 from scipy.special import expit, logit, softmax
 
 from brainbleed.errors import InputError
+from brainbleed.imaging.anatomy import Anatomy
 from brainbleed.imaging.head import Head
 from brainbleed.imaging.model_grid import ModelGrid
-from brainbleed.labels import BLOOD_CHANNELS, EPIDURAL, SUBDURAL, UNSPECIFIED
+from brainbleed.labels import (
+    BLOOD_CHANNELS,
+    BRAIN,
+    EPIDURAL,
+    INTRAPARENCHYMAL,
+    INTRAVENTRICULAR,
+    REGIONS,
+    SUBDURAL,
+    UNSPECIFIED,
+    VENTRICLES,
+)
 from brainbleed.transforms.loading import on_scan_grid
-from brainbleed.transforms.sample import CANDIDATES, as_array, head_of, scan_of
+from brainbleed.transforms.sample import ANATOMY, CANDIDATES, as_array, head_of, scan_of
 
 TOUCHING = np.ones((3, 3, 3), bool)
 ABOVE_AND_BELOW = np.array([True, False, True])[:, None, None]
@@ -91,6 +102,9 @@ class FindLesionsd(MapTransform):
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
 
+    Where the sample has an ``anatomy``, a clot and the ventricular blood that touches it stay two lesions: the
+    ventricles' part needs only ``core_ml`` times three.
+
     With ``crescent_mm``, the choice between epidural and subdural also weighs the whole lesion's shape, which a network
     trained on crops cannot see: a length squared over thickness above that speaks for a subdural's crescent, and one
     below it for an epidural's lens.
@@ -119,11 +133,12 @@ class FindLesionsd(MapTransform):
         for key in self.key_iterator(data):
             logits = data[key].as_subclass(torch.Tensor).detach().float().cpu()
             # A batch of one may come as it is.
-            labels, data[CANDIDATES] = self._decide(logits.reshape(logits.shape[-4:]), head_of(data[self.image_key]))
+            logits, head = logits.reshape(logits.shape[-4:]), head_of(data[self.image_key])
+            labels, data[CANDIDATES] = self._decide(logits, head, data.get(ANATOMY))
             data[key] = torch.from_numpy(labels[None])
         return data
 
-    def _decide(self, logits: torch.Tensor, head: Head) -> tuple[np.ndarray, Candidates]:
+    def _decide(self, logits: torch.Tensor, head: Head, anatomy: Anatomy | None) -> tuple[np.ndarray, Candidates]:
         probability = logits[0].sigmoid().numpy()
         if not np.isfinite(probability).all():
             raise InputError("the model's output is not finite, so its weights are unusable")
@@ -141,7 +156,10 @@ class FindLesionsd(MapTransform):
             if confidence >= DOUBTFUL_FROM:
                 votes = logits[(slice(1, BLOOD_CHANNELS), *box)].softmax(0).numpy() * inside
                 labels = kept if core >= self.confidence else doubtful
-                labels[box][inside] = self._vote(votes, inside, voxel_ml[box], head.grid.pixel_mm)[inside]
+                voted = self._vote(votes, inside, voxel_ml[box], head.grid.pixel_mm)
+                if anatomy:
+                    self._part_clot_from_ventricles(voted, votes, inside, voxel_ml[box], anatomy.region[box])
+                labels[box][inside] = voted[inside]
         greatest = max(float(confidences.max()), calibrate(0, self.confidence, self.slope))
         nearby = ndimage.maximum_filter(confidences, (1, 3, 3))
         subtypes = logits[1:BLOOD_CHANNELS].numpy()
@@ -170,6 +188,18 @@ class FindLesionsd(MapTransform):
             is_clear = np.bincount(parts.ravel(), votes[subtype].ravel()) >= CLEAR_VOTE * np.bincount(parts.ravel())
             labels[(is_large & is_clear)[parts] & (parts > 0)] = subtype + 1
         return labels
+
+    def _part_clot_from_ventricles(
+        self, labels: np.ndarray, votes: np.ndarray, inside: np.ndarray, voxel_ml: np.ndarray, region: np.ndarray
+    ) -> None:
+        """A part takes the other of the two subtypes where the votes and the anatomy agree on that."""
+        smooth = ndimage.gaussian_filter(votes, (0, 0, 1.5, 1.5), mode="constant").argmax(0) + 1
+        for label, names in ((INTRAVENTRICULAR, VENTRICLES), (INTRAPARENCHYMAL, BRAIN)):
+            is_either = np.isin(labels, (INTRAPARENCHYMAL, INTRAVENTRICULAR))
+            parts, _ = ndimage.label(inside & is_either & (smooth == label), TOUCHING)
+            volumes = np.bincount(parts.ravel(), voxel_ml.ravel())
+            in_place = np.bincount(parts.ravel(), (voxel_ml * np.isin(REGIONS, names)[region]).ravel())
+            labels[((volumes >= 3 * self.core_ml) & (in_place > volumes / 2))[parts] & (parts > 0)] = label
 
 
 def _slenderness(inside: np.ndarray) -> float:
