@@ -26,6 +26,7 @@ def main() -> None:
         print("| | seconds | peak GB | |\n|---|---|---|---|")
         cold, further = inference.time_command(scan, max(arguments.cohort, 2), scratch)
         inference.time_variants(scan, scratch)
+        inference.time_corrections(scan, "one scan", scratch)
         inference.time_monai_label(nifti := inference.as_nifti(scan, scratch), scratch)
         if arguments.thin:
             inference.time_thin_series(arguments.thin, further, scratch)

@@ -95,6 +95,16 @@ def test_a_row_for_each_patient(segment, command, tmp_path, out):
     assert "PH-774411" not in (out / "follow_up.csv").read_text()
 
 
+def test_names_that_do_not_tell_the_order(segment, command, tmp_path, out):
+    names = ("p1_post", "p1_pre", "p2_24h", "p2_ward")
+    segment(
+        *(write_nifti(tmp_path / f"{name}.nii", FIRST.hu + np.int16(n), FIRST.grid) for n, name in enumerate(names))
+    )
+    assert "the scans of 1 could not be compared" in command("compare", out).err
+    first, second = summary(out, "follow_up.csv")
+    assert first["first_case"] == "p1_pre" and "tell the order" in second["error"] and not second["change_ml"]
+
+
 def test_a_real_head_is_aligned_with_itself_and_fits_no_other(real_data):
     scan, turn = load_scan(real_data / "cq500/CQ500-CT-4"), Rotation.from_euler("zxy", [25, -12, 6], degrees=True)
     move = align(rescanned(scan, turn, np.array([4, -6, 2])), scan)

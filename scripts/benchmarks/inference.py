@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +20,16 @@ import sys, brainbleed
 for scan in sys.argv[2:]:
     brainbleed.segment(scan, sys.argv[1])
     print("Files: written")
+"""
+DECIDE = """
+import pathlib, sys
+from brainbleed.review.desk import Desk, state_of
+folder = pathlib.Path(sys.argv[1])
+desk = Desk(folder.parent)
+for _ in range(3):
+    for kind in ("drop", "undo"):
+        desk.decide(record := desk.record(folder.name), {"kind": kind, "lesion": 0, "state": state_of(record)})
+    print("undone")
 """
 DECODE = """
 import sys, SimpleITK
@@ -96,6 +107,7 @@ def time_command(scan: Path, cohort: int, scratch: Path) -> tuple[float, float]:
 def time_variants(scan: Path, scratch: Path) -> None:
     scans = copies(scan, BATCH, folder := scratch / "cohort")
     variants = {
+        "`--model compact`": (*SEGMENT, "--model", "compact", *scans),
         "`--model scg-gcn`": (*SEGMENT, "--model", "scg-gcn", *scans),
         "Python": ("-c", FROM_PYTHON, SCRATCH, *scans),
         "`monai.bundle run`": bundle_arguments(["inference.json"], dataset_dir=folder, output_dir=SCRATCH),
@@ -112,6 +124,20 @@ def _report_batch(name: str, *arguments: object, **environment: str) -> None:
     report(f"{name}, each further scan", batch.seconds_between(DONE), batch.gigabytes, f"the first after {first:.1f} s")
 
 
+def time_corrections(scan: Path, name: str, scratch: Path) -> None:
+    """Of a scan with blood."""
+    results = Path(tempfile.mkdtemp(dir=scratch))
+    measure("-m", "brainbleed", "segment", scan, "-o", results, "--report")
+    folder = next(results.glob("*/result.json")).parent
+    mask = shutil.copy(folder / "mask.nii.gz", scratch / "corrected.nii.gz")
+    commands = {"measure": ("--mask", mask, "--label-map", "brainbleed", "-o", SCRATCH), "compare": (folder,)}
+    for command, options in commands.items():
+        cold = measure("-m", "brainbleed", command, folder, *options)
+        report(f"`{command}`, {name}, cold", cold.seconds, cold.gigabytes)
+    edits = measure("-c", DECIDE, folder)
+    report(f"an edit in the review and its undoing, {name}", edits.seconds_between("undone"), edits.gigabytes)
+
+
 def time_thin_series(series: Path, further: float, scratch: Path) -> None:
     decoding = measure("-c", DECODE, series).seconds_between("decoded")
     report("SimpleITK decodes the thin series", decoding)
@@ -125,6 +151,7 @@ def time_large_phantom(scratch: Path) -> None:
     measure("-c", WRITE_THIN_PHANTOM, phantom := scratch / "thin.nii.gz")
     cold = measure(*SEGMENT, phantom)
     report("512 x 512 x 600 phantom, cold", cold.seconds, cold.gigabytes)
+    time_corrections(phantom, "that phantom", scratch)
 
 
 def as_nifti(scan: Path, scratch: Path) -> Path:

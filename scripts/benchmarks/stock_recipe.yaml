@@ -1,4 +1,4 @@
-# What training is timed against: the same network, loss, batch and crops, in float32 and the default memory layout,
+# What training is timed against: the same network, loss, teacher, batch and crops, in float32 and the default memory layout,
 # with AdamW, a CacheDataset and MONAI's own random transforms. An overlay on train.json.
 +imports: ["$from brainbleed.transforms.sample import head_of"]
 local_network: "$@network_def.to(@device, memory_format=torch.contiguous_format)"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.timing import SCRATCH, bundle_arguments, measure, report
 
-STEPS, EPOCHS, BATCH_SIZE = 30, 3, 12
+STEPS, EPOCHS, BATCH_SIZE = 15, 3, 12
 STOCK_RECIPE = Path(__file__).with_name("stock_recipe.yaml")
 
 

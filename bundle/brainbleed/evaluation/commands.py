@@ -14,6 +14,7 @@ from brainbleed.evaluation.scores import summarize
 from brainbleed.evaluation.thresholds import choose_thresholds, score_case, sweep
 from brainbleed.files import read_json, write_json
 from brainbleed.inference.segmenter import load_segmenter
+from brainbleed.prepare.checksums import case_digest
 from brainbleed.prepare.datalist import DATALIST, NO_FOLD, load_cases
 from brainbleed.prepare.dataset import prepare
 from brainbleed.training.launch import Run
@@ -42,11 +43,7 @@ def train(source: Path, output: Path, settings: Mapping[str, Any], **options: An
     if taken := {"dataset_dir", "output_dir", "config_file"} & set(settings):
         raise InputError(f"--{taken.pop()} cannot be given; give DATA and -o, or use `python -m monai.bundle run`")
     check_output_dir(output)
-    dataset = source if (source / DATALIST).is_file() else output / "data"
-    if (dataset / DATALIST).is_file() and dataset != source:
-        print(f"Going on with the scans that were prepared in {dataset}. For newer labels, choose another folder.")
-    elif dataset != source:
-        print(prepare(source, dataset, **options))
+    dataset = source if (source / DATALIST).is_file() else _prepared_in(output / "data", source, options)
     has_folds = len({case.get("fold") for case in load_cases(dataset, "training", NO_FOLD)}) > 1
     run = Run(
         ["train.json"], **{"fold": 0 if has_folds else NO_FOLD, **settings}, dataset_dir=dataset, output_dir=output
@@ -64,6 +61,19 @@ def train(source: Path, output: Path, settings: Mapping[str, Any], **options: An
     print(*[f"Before: {_in_words(before)}"] if before else [], f"After:  {_in_words(after)}", sep="\n")
     print("These scans chose the weights, so the figures are development figures. Test on other patients.")
     print(_calibrate(output / BEST, cases, after))
+
+
+def _prepared_in(dataset: Path, source: Path, options: Mapping[str, Any]) -> Path:
+    """What an earlier start of the run has prepared there must be the same."""
+    if not (dataset / DATALIST).is_file():
+        print(prepare(source, dataset, **options))
+        return dataset
+    with tempfile.TemporaryDirectory() as scratch:
+        prepare(source, again := Path(scratch) / "data", **options)
+        earlier, now = (list(map(case_digest, load_cases(each, "all", NO_FOLD))) for each in (dataset, again))
+    if earlier != now:
+        raise InputError(f"{dataset.parent}: it is from a run with other scans or labels; choose another folder")
+    return dataset
 
 
 def _scores(weights: Path, cases: Cases) -> Rows:

@@ -23,7 +23,8 @@ COLUMNS = [
     *("first_case", "second_case", "last_case", "scans", "interval_hours", *CHANGE),
     *("new_lesions", "vanished_lesions", "last_ml", "complete", "warnings", "error"),
 ]
-NO_TIMES = "The scans have no times, so they are in the order of their names."
+BASELINE = re.compile(r"(?<![a-z])(base(line)?|admission|initial|first|pre(op)?)(?![a-z])")
+Timed = tuple[datetime | None, CaseRecord]
 
 
 def write_follow_up(root: Path, same_patient: bool = False, pattern: str | None = None) -> tuple[Path, list[dict]]:
@@ -31,7 +32,7 @@ def write_follow_up(root: Path, same_patient: bool = False, pattern: str | None 
     output = OutputFolder.existing(root)
     records = one_for_each_scan(output.records())
     guesses = patients_by_name([record.folder.name for record in records], pattern)
-    visits: dict[tuple, list[tuple[datetime | None, CaseRecord]]] = defaultdict(list)
+    visits: dict[tuple, list[Timed]] = defaultdict(list)
     for record, guess in zip(tqdm(records, "Reading", unit="scan", leave=False, disable=None), guesses, strict=True):
         patient_id, time = _patient_and_time(record)
         visits[(patient_id,) if patient_id and not pattern else (None, guess or record.folder.name)].append(
@@ -54,36 +55,42 @@ def _patient_and_time(record: CaseRecord) -> tuple[str | None, datetime | None]:
     return (header_text(scan, "PatientID"), study_time(scan)) if scan else (None, None)
 
 
-def _row(visits: Sequence[tuple[datetime | None, CaseRecord]], same_patient: bool) -> dict[str, Any]:
-    has_times = len({time for time, _ in visits} - {None}) == len(visits)
-    records = [record for _, record in sorted(visits, key=lambda v: v[0] if has_times else _natural(v[1].folder.name))]  # type: ignore[arg-type,return-value]
-    first, last = records[0], records[-1]
-    row = {"first_case": first.folder.name, "scans": len(records), "before_ml": first.result["volume_ml"]["total"]}
+def _row(visits: Sequence[Timed], same_patient: bool) -> dict[str, Any]:
+    first = visits[0][1]
+    row: dict[str, Any] = {"first_case": first.folder.name, "scans": len(visits)}
     if identifiers := first.result.get("identifiers"):
         row["patient_id"] = identifiers["patient_id"]
-    if len(records) == 1:
-        return row
-    row |= {"second_case": records[1].folder.name, "last_case": last.folder.name}
+    if len(visits) == 1:
+        return row | {"before_ml": first.result["volume_ml"]["total"]}
     try:
-        change = compare_visits(stored_visit(first), stored_visit(records[1]), same_patient)
+        first, second, *_ = records = _in_order(visits)
+        change = compare_visits(stored_visit(first), stored_visit(second), same_patient)
         if len(records) > 2:  # An anonymizer may have given many patients one ID.
-            compare_visits(stored_visit(first), stored_visit(last), same_patient)
+            compare_visits(stored_visit(first), stored_visit(records[-1]), same_patient)
     except InputError as error:
         return row | {"error": str(error)}
-    statuses = [lesion["status"] for lesion in change["lesions"] or ()]
     if change["lesions"] is not None:
+        statuses = [lesion["status"] for lesion in change["lesions"]]
         row |= {f"{status}_lesions": statuses.count(status) for status in ("new", "vanished")}
     return (
         row
+        | {"first_case": first.folder.name, "second_case": second.folder.name, "last_case": records[-1].folder.name}
         | change["volumes"]["total"]
         | {key: change[key] for key in ("interval_hours", "complete")}
-        | {
-            "last_ml": last.result["volume_ml"]["total"],
-            "warnings": " ".join(change["warnings"] + [NO_TIMES] * (not has_times)),
-        }
+        | {"last_ml": records[-1].result["volume_ml"]["total"], "warnings": " ".join(change["warnings"])}
     )
 
 
-def _natural(name: str) -> list[str]:
-    """So that day 2 comes before day 10."""
-    return [part.zfill(12) if part.isdecimal() else part for part in re.split(r"(\d+)", name.casefold())]
+def _in_order(visits: Sequence[Timed]) -> list[CaseRecord]:
+    """By time. Without times, a baseline comes first, and the other names may differ only in their numbers."""
+    if len(by_time := {time: record for time, record in visits if time}) == len(visits):
+        return [by_time[time] for time in sorted(by_time)]
+    by_name = {record.folder.name.casefold(): record for _, record in visits}
+    first = [name for name in by_name if BASELINE.search(name)]
+    first = first if len(first) == 1 else []
+    others = sorted(set(by_name) - set(first), key=lambda name: list(map(int, re.findall(r"\d+", name))))
+    if len({re.sub(r"\d+", "0", name) for name in others}) > 1:
+        raise InputError(
+            f"neither times nor names tell the order of {', '.join(by_name)}; compare two of them yourself"
+        )
+    return [by_name[name] for name in first + others]

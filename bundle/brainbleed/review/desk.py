@@ -73,7 +73,7 @@ class Desk:
             "review.html",
             **{name: f".{link_to(cases[0])}" if cases else None for name, cases in links.items()},
             left=len(waiting) + (not row["accepted"]),
-            state=_state(record),
+            state=state_of(record),
             decisions=record.decisions,
             accepted=is_accepted(record.decisions),
             subtypes=list(SUBTYPES.values()),
@@ -84,7 +84,7 @@ class Desk:
 
     def decide(self, record: CaseRecord, request: Mapping[str, Any]) -> None:
         kind, text = request.get("kind"), request.get("text")
-        if request.get("state") != _state(record):
+        if request.get("state") != state_of(record):
             raise InputError("the study has changed since this page was opened; load the page again")
         self._latest = record.folder.name
         with self._one_at_a_time:
@@ -143,5 +143,5 @@ def _key(record: CaseRecord) -> tuple[Path, str, tuple]:
     return record.folder, record.result["model"]["sha256"], (*record.scan_key, record.manifest.get("source"))
 
 
-def _state(record: CaseRecord) -> str:
+def state_of(record: CaseRecord) -> str:
     return digest([record.result, repr(record.decisions)])
