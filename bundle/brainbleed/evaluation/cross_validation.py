@@ -40,7 +40,7 @@ def cross_validate(
         fixed = {"dataset_dir": dataset, "fold": fold, "output_dir": folder, "validate#dataset#data": []}
         run = Run(["train.json", *overlays], **{"cache_dir": output / "cache", **settings, **fixed})
         if start := run["start"]:
-            _check_unseen(start, cases)
+            _check_unseen(start, own)
         run.finish_training()
         _check_unseen(load_model(folder / LAST), own, must_know=False)
         sweeps.append(_sweep_fold(folder, [case for case in own if case.get("fold") == fold], mirror))
