@@ -4,6 +4,7 @@ epochs: 5
 learning_rate: 0.002
 settling_share: 0.3
 seed: 1
++train#handlers: [{_target_: brainbleed.training.AverageWithStart, start: "@start", network: "@local_network"}]
 train#simulated_crops#real_share: 0.55
 train#simulated_crops#pool: 64
 train#simulated_crops#hosts#start: {_target_: brainbleed.weights.load_model, name_or_file: simulated, root: "@bundle_root"}

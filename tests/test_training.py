@@ -221,3 +221,16 @@ def test_fine_tuning_scg_gcn_needs_only_its_name(dataset, out):
     run_here("train.json", dataset_dir=dataset, output_dir=out, init_weights="scg-gcn", **SHORT | {"epochs": 1})
     assert load_model(out / "model.pt").identity["name"] == "scg-gcn-fine-tuned"
     assert EventAccumulator(str(out)).Reload().Scalars("kl_loss")[0].value > 0
+
+
+def test_a_run_can_end_halfway_back_to_its_start(dataset, tmp_path):
+    settings = SHORT | {"epochs": 1, "dataset_dir": dataset, "init_weights": "compact", "fold": -1}
+    handler = {"_target_": "brainbleed.training.AverageWithStart", "start": "@start", "network": "@local_network"}
+    (tmp_path / "average.json").write_text(json.dumps({"+train#handlers": [handler]}))
+    Run(["train.json"], output_dir=tmp_path / "plain", **settings).run()
+    Run(["train.json", tmp_path / "average.json"], output_dir=tmp_path / "half", **settings).run()
+    start, plain, half = (
+        load_model(name).state["head.0.weight"]
+        for name in ("compact", *sorted(tmp_path.glob("*/model.pt"), reverse=True))
+    )
+    assert not torch.allclose(start, plain) and torch.allclose(half, (start + plain) / 2, atol=1e-6)

@@ -11,7 +11,7 @@ from typing import Any
 
 STAGING_PREFIX, STATE_FOLDER = ".partial-", ".brainbleed"
 # In a result's folder: the volumes that we write, and the subfolders for files that made way for newer ones.
-RESULT_VOLUMES = tuple(f"{name}.nii.gz" for name in ("mask", "image", "probability", "doubtful", "anatomy", "edema"))
+RESULT_VOLUMES = tuple(f"{name}.nii.gz" for name in ("mask", "image", "probability", "doubtful", "anatomy"))
 KEPT_FOLDER, HISTORY_FOLDER = "kept", "history"
 
 

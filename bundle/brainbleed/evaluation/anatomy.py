@@ -28,7 +28,7 @@ SIMULATED_HEADS, MOVES, MIN_LESION_ML = 24, 10, 1
 
 def true_anatomy(head: SimulatedHead, grid: ModelGrid) -> Anatomy:
     leftness = ndimage.gaussian_filter(grid.from_scan(head.is_left) - 0.5, (0, 1, 1))
-    return Anatomy(grid, grid.labels_from_scan(head.region), leftness, grid.from_scan(head.edema))
+    return Anatomy(grid, grid.labels_from_scan(head.region), leftness)
 
 
 def simulated_heads(segmenter: Segmenter, atlas_dir: Path) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from brainbleed.evaluation.figures import Table, mean_with_interval, share_with_interval
+from brainbleed.evaluation.figures import Table, share_with_interval
 from brainbleed.findings.lesions import format_ml
 from brainbleed.findings.result import Result
 from brainbleed.imaging.scan import Scan
@@ -37,7 +37,7 @@ DEEP = ("basal_ganglia", "thalamus")
 def stroke_patients(segmenter: Segmenter, folder: Path, remainder: int) -> Table:
     """PHE-SICH's patients whose number is even, or odd. Each has a deep clot inside the box of its mark."""
     sides = {row["patient"]: row["side"] for _, row in read_table(folder / "sides.csv", ["patient", "side"])}
-    outcomes, overlaps = defaultdict(list), []
+    outcomes = defaultdict(list)
     for path in (path for path in sorted(folder.glob("*.nii.gz")) if int(path.name[:4]) % 2 == remainder):
         patient, result = path.name[:4], segmenter(scan := load_scan(path))
         marks = load_label(folder / "marks" / path.name, scan.grid)
@@ -51,13 +51,9 @@ def stroke_patients(segmenter: Segmenter, folder: Path, remainder: int) -> Table
         outcomes["Side as documented"].append(bool(clot and clot.side == sides[patient]))
         if result.effects:
             outcomes["Clot in the basal ganglia or thalamus"].append(bool(clot and clot.location in DEEP))
-            if (marks >= 2).any():
-                edemas = np.array([marks >= 2, result.effects.edema > 0])
-                overlaps.append(2 * edemas.all(0).sum() / edemas.sum())
     return [
         [f"PHE-SICH, {('even', 'odd')[remainder]} patients", "Figure"],
         *([name, share_with_interval(each)] for name, each in outcomes.items()),
-        *([["Dice of the edema", mean_with_interval(overlaps)]] if overlaps else []),
     ]
 
 

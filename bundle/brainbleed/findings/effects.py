@@ -4,16 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from scipy import ndimage
-
 from brainbleed.findings.lesions import Lesion, format_ml
 from brainbleed.findings.location import BELOW_TENTORIUM
 from brainbleed.findings.midline_shift import MidlineShift
 from brainbleed.imaging.anatomy import Anatomy
-from brainbleed.labels import INTRAPARENCHYMAL
 
-EDEMA_FROM = 0.3
 LARGE_CLOT_ML = 30
 FIELDS = ("midline_shift_mm", "shifted_toward", "edema_ml", "ventricles_ml", "intracranial_ml", "ich_score_items")
 ICH_ITEMS = {
@@ -25,36 +20,29 @@ ICH_ITEMS = {
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """``edema`` is a mask on the scan's grid. What a scan does not show whole is None."""
+    """What a scan does not show whole is None."""
 
     anatomy: Anatomy
     shift: MidlineShift | None
-    edema: np.ndarray
-    edema_ml: float
     ventricles_ml: float | None
     intracranial_ml: float | None
 
 
-def find_edema(anatomy: Anatomy, mask: np.ndarray) -> np.ndarray:
-    """The edema that touches a clot in the brain."""
-    grid, is_clot = anatomy.grid, anatomy.grid.labels_from_scan(mask) == INTRAPARENCHYMAL
-    if not is_clot.any():
-        return np.zeros(mask.shape, np.uint8)
-    parts, count = ndimage.label((anatomy.edema > EDEMA_FROM / 2) | is_clot, np.ones((3, 3, 3)))
-    touches = np.bincount(parts[is_clot], minlength=count + 1) > 0
-    edema = grid.to_scan(anatomy.edema * touches[parts], "bilinear", np.uint8, lambda plane: plane > EDEMA_FROM)
-    for plane, blood in zip(edema, mask, strict=True):
-        if plane.any():
-            plane[blood > 0] = 0
-    return edema
-
-
 def effect_fields(effects: Effects | None, lesions: Sequence[Lesion]) -> dict[str, Any]:
-    """Their part of ``result.json``. All are null for a model that does not know the anatomy."""
+    """Their part of ``result.json``. All are null for a model that does not know the anatomy.
+
+    ``edema_ml`` always is, since the network's edema is too far from radiologists'.
+    """
     if not effects:
         return dict.fromkeys(FIELDS)
-    shift, volumes = effects.shift, (effects.edema_ml, effects.ventricles_ml, effects.intracranial_ml)
-    values = [shift and shift.mm, shift and shift.toward, *(ml and round(ml, 1) for ml in volumes), _ich_items(lesions)]
+    shift, volumes = effects.shift, (effects.ventricles_ml, effects.intracranial_ml)
+    values = [
+        shift and shift.mm,
+        shift and shift.toward,
+        None,
+        *(ml and round(ml, 1) for ml in volumes),
+        _ich_items(lesions),
+    ]
     return dict(zip(FIELDS, values, strict=True))
 
 
@@ -77,7 +65,6 @@ def describe_effects(result: Mapping[str, Any]) -> dict[str, str]:
         listed = f" ({', '.join(names)})" * bool(names)
         lines["Blood in the ventricles"] = f"{format_ml(result['volume_ml']['intraventricular'])} mL{listed}"
     for key, name in (
-        ("edema_ml", "Edema"),
         ("ventricles_ml", "Ventricles"),
         ("intracranial_ml", "Intracranial volume"),
     ):

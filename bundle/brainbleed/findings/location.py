@@ -7,6 +7,7 @@ from brainbleed.labels import BRAIN, EPIDURAL, INTRAPARENCHYMAL, INTRAVENTRICULA
 
 MAX_PLACES = 2000
 CISTERN_MM = 18  # From the brainstem or the third ventricle.
+CAPSULES_MM = 7  # The white matter this near to the basal ganglia or the thalamus counts as theirs.
 MIN_SHARE = 0.02
 BELOW_TENTORIUM = ("brainstem", "cerebellum")
 LOCATIONS = (
@@ -31,7 +32,9 @@ def volumes_by_location(label: int, places: np.ndarray, voxel_ml: np.ndarray, an
 def _distances(label: int, places: np.ndarray, anatomy: Anatomy) -> dict[str, np.ndarray]:
     """For each location that this subtype can have. The nearest is a place's own."""
     if label == INTRAPARENCHYMAL:
-        return {name: anatomy.distance_to(places, name) for name in BRAIN}
+        distances = {name: anatomy.distance_to(places, name) for name in BRAIN}
+        is_deep = np.minimum(distances["basal_ganglia"], distances["thalamus"]) < CAPSULES_MM
+        return distances | {"lobar": np.where(is_deep, np.inf, distances["lobar"])}
     if label == INTRAVENTRICULAR:
         return {name.removesuffix("_ventricle"): anatomy.distance_to(places, name) for name in VENTRICLES}
     if label == SUBARACHNOID:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from brainbleed.findings.effects import Effects, find_edema
+from brainbleed.findings.effects import Effects
 from brainbleed.findings.lesions import Lesion, find_lesions
 from brainbleed.findings.midline_shift import measure_shift
 from brainbleed.findings.result import Result
@@ -66,7 +66,7 @@ class Reading:
             doubtful_mask=doubtful,
             limitations=limitations,
             warnings=[*limitations, *scan.warnings, *[FACE_DOWN] * self._is_face_down],
-            effects=self._effects(anatomy, mask, limitations) if anatomy else None,
+            effects=self._effects(anatomy, limitations) if anatomy else None,
             limits=dict(self.limits),
             edits=list(edits),
         )
@@ -86,12 +86,6 @@ class Reading:
     def _lesions(self, mask: np.ndarray) -> list[Lesion]:
         return find_lesions(self.scan, mask, self._midline, self.candidates, self.anatomy) if mask.any() else []
 
-    def _effects(self, anatomy: Anatomy, mask: np.ndarray, limitations: Sequence[str]) -> Effects:
-        edema = find_edema(anatomy, mask)
-        return Effects(
-            anatomy,
-            measure_shift(anatomy, self._midline) if self._midline else None,
-            edema,
-            self.scan.grid.volume_ml(edema),
-            *(None if limitations else anatomy.volume_ml(*names) for names in (VENTRICLES, REGIONS[1:])),
-        )
+    def _effects(self, anatomy: Anatomy, limitations: Sequence[str]) -> Effects:
+        volumes = (None if limitations else anatomy.volume_ml(*names) for names in (VENTRICLES, REGIONS[1:]))
+        return Effects(anatomy, measure_shift(anatomy, self._midline) if self._midline else None, *volumes)

@@ -34,7 +34,7 @@ class Result(Mapping[str, Any]):
         doubtful_mask: their labels, like ``mask``.
         limitations: what rules out a confident "no hemorrhage".
         warnings: those, and all else that the user should know.
-        effects: the midline shift, the edema and the anatomy. None for a model that does not know the anatomy.
+        effects: the midline shift and the anatomy. None for a model that does not know the anatomy.
         limits: what the model's description says of its errors.
         edits: a sentence for each change that a person made to the mask.
         identifiers: the patient's ID, the accession number and the study's time, only if they were asked for.
@@ -101,6 +101,7 @@ class Result(Mapping[str, Any]):
             "volume_ml": self.volume_ml,
             "lesions": [asdict(lesion) for lesion in self.lesions],
             "doubtful": [asdict(mark) for mark in self.doubtful],
+            "has_anatomy": bool(self.effects),
             **effect_fields(self.effects, self.lesions),
             "edits": self.edits,
             **provenance(self.scan, self.model),

@@ -24,13 +24,11 @@ class Anatomy:
         grid: the model grid.
         region: an index into ``REGIONS``. Blood has that of the place where it lies.
         leftness: the logit of lying on the patient's left of the falx, wherever a mass has pushed that.
-        edema: its probability.
     """
 
     grid: ModelGrid
     region: np.ndarray
     leftness: np.ndarray
-    edema: np.ndarray
     _trees: dict[tuple[str, ...], KDTree] = field(default_factory=dict)
 
     @property

@@ -8,7 +8,6 @@ from scipy import ndimage
 from brainbleed.imaging.anatomy import Anatomy
 from brainbleed.imaging.intensity import COMPANDED_AIR
 from brainbleed.imaging.skull import BODY_HU, IN_PLANE, SOFT_TISSUE_HU
-from brainbleed.labels import BRAIN
 from brainbleed.quality.survey import Survey, UnsuitableScanError
 
 # The brain's cross-section, as a share of its widest, above which the scan ends within the brain.
@@ -19,15 +18,21 @@ MIN_HEIGHT_TO_WIDTH, MAX_HEIGHT_MM = 0.42, 210
 CUT_OFF = {
     end: f"The head is only partly covered: the {end} of the brain is outside the scan." for end in ("base", "top")
 }
-# The most brain that the lowest and the highest slab of a whole head may show.
-MAX_END_CM2 = {"base": 15, "top": 35}
+# With the anatomy: the most that a whole head's end slabs show of the cerebellum's and the cerebrum's widest.
+CEREBELLUM_SHARE, CEREBRUM_SHARES = 0.45, {"base": 0.15, "top": 0.28}
+MIN_CEREBELLUM_CM2 = 15
 
 
 def limitations_by_anatomy(limitations: Sequence[str], anatomy: Anatomy) -> list[str]:
     """A scan's limitations, with the network's verdict on its two ends in place of :func:`missing_ends`."""
-    areas = np.count_nonzero(anatomy.has(*BRAIN)[[0, -1]], axis=(1, 2)) * anatomy.grid.pixel_mm**2 / 100
-    cut_off = [CUT_OFF[end] for end, area in zip(CUT_OFF, areas, strict=True) if area > MAX_END_CM2[end]]
-    return cut_off + [sentence for sentence in limitations if sentence not in CUT_OFF.values()]
+    cerebrum, cerebellum = (
+        anatomy.has(name).sum((1, 2)) * anatomy.grid.pixel_mm**2 / 100 for name in ("lobar", "cerebellum")
+    )
+    is_cut = {end: cerebrum[slab] > CEREBRUM_SHARES[end] * cerebrum.max() for end, slab in (("base", 0), ("top", -1))}
+    is_cut["base"] |= cerebellum[0] > CEREBELLUM_SHARE * max(cerebellum.max(), MIN_CEREBELLUM_CM2)
+    is_cut["top"] |= cerebellum[-1] > CEREBELLUM_SHARE * max(cerebellum.max(), MIN_CEREBELLUM_CM2)
+    others = [sentence for sentence in limitations if sentence not in CUT_OFF.values()]
+    return [CUT_OFF[end] for end in CUT_OFF if is_cut[end]] + others
 
 
 def missing_ends(survey: Survey) -> list[str]:

@@ -11,7 +11,7 @@ from brainbleed.results.case_record import CaseRecord
 from brainbleed.results.decisions import NOTE, is_accepted
 
 VOLUMES = ("total", *LABEL_NAMES.values())
-EFFECTS = ("midline_shift_mm", "shifted_toward", "edema_ml", "ventricles_ml", "intracranial_ml")
+EFFECTS = ("midline_shift_mm", "shifted_toward", "ventricles_ml", "intracranial_ml")
 MAIN = ("subtype", "side", "location")
 SUMMARY_COLUMNS = [
     *("case", "input", "status", "finding", "hemorrhage", "complete", "probability"),

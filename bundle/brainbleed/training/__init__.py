@@ -2,7 +2,7 @@
 
 from brainbleed.training.batches import EpochSampler, blood_and_subtype_batch
 from brainbleed.training.dataset import CropDataset
-from brainbleed.training.handlers import Checkpoints, Validation
+from brainbleed.training.handlers import AverageWithStart, Checkpoints, Validation
 from brainbleed.training.mistakes import MistakeMiner, Mistakes
 from brainbleed.training.optimizer import Muon
 from brainbleed.training.progress import Progress
@@ -12,6 +12,7 @@ from brainbleed.training.teacher import AnatomyTeacher
 
 __all__ = [
     "AnatomyTeacher",
+    "AverageWithStart",
     "Checkpoints",
     "CropDataset",
     "EpochSampler",

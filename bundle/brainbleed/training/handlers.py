@@ -16,7 +16,7 @@ from brainbleed.errors import InputError, naming
 from brainbleed.files import STAGING_PREFIX, atomic
 from brainbleed.training.earlier_runs import upgraded
 from brainbleed.training.record import BEST, CHECKPOINT, LAST, RunRecord, is_finished
-from brainbleed.weights import load_tensors, save_model
+from brainbleed.weights import Model, load_tensors, save_model
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +37,22 @@ class Validation(ValidationHandler):
         if is_due and validation.epoch_length and idist.get_rank() == 0:
             super().__call__(engine)
             state.score = validation.metrics[validation.key_metric_name]
+
+
+class AverageWithStart:
+    """Ends a run halfway back to its first weights, which keeps more of what they knew (Wortsman et al., 2022)."""
+
+    def __init__(self, start: Model, network: nn.Module) -> None:
+        self.start, self.network = start, network
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+
+    def __call__(self, engine: Any) -> None:
+        if engine.state.iteration == engine.state.max_epochs * engine.state.epoch_length:
+            for name, tensor in self.network.state_dict().items():
+                if tensor.is_floating_point():
+                    tensor.lerp_(self.start.state[name].to(tensor), 0.5)
 
 
 class WeightsSaver:

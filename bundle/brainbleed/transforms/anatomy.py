@@ -10,7 +10,7 @@ from monai.transforms import MapTransform
 from scipy import ndimage
 
 from brainbleed.imaging.anatomy import Anatomy
-from brainbleed.labels import ALL_CHANNELS, EDEMA_CHANNEL, LEFT_CHANNEL, REGION_CHANNELS
+from brainbleed.labels import ALL_CHANNELS, LEFT_CHANNEL, REGION_CHANNELS
 from brainbleed.transforms.sample import ANATOMY, head_of
 
 MIN_CAVITY_ML = 30
@@ -36,6 +36,5 @@ class FindAnatomyd(MapTransform):
             sizes = np.bincount(parts[parts > 0], minlength=1)
             region *= (sizes >= 0.1 * sizes.max())[parts]
             if np.count_nonzero(region, axis=(1, 2)) @ grid.voxel_ml >= MIN_CAVITY_ML:
-                leftness, edema = logits[LEFT_CHANNEL].clone(), logits[EDEMA_CHANNEL].sigmoid()
-                data[ANATOMY] = Anatomy(grid, region, leftness.numpy(), edema.numpy())
+                data[ANATOMY] = Anatomy(grid, region, logits[LEFT_CHANNEL].clone().numpy())
         return data

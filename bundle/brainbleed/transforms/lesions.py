@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -200,6 +201,11 @@ class FindLesionsd(MapTransform):
             volumes = np.bincount(parts.ravel(), voxel_ml.ravel())
             in_place = np.bincount(parts.ravel(), (voxel_ml * np.isin(REGIONS, names)[region]).ravel())
             labels[((volumes >= 3 * self.core_ml) & (in_place > volumes / 2))[parts] & (parts > 0)] = label
+        for label, other in permutations((INTRAPARENCHYMAL, INTRAVENTRICULAR)):
+            # What parting has left over is no lesion of its own.
+            parts, _ = ndimage.label(inside & (labels == label), TOUCHING)
+            if (inside & (labels == other)).any():
+                labels[(np.bincount(parts.ravel(), voxel_ml.ravel()) < 3 * self.core_ml)[parts] & (parts > 0)] = other
 
 
 def _slenderness(inside: np.ndarray) -> float:

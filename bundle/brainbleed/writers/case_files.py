@@ -20,7 +20,6 @@ GROUPS = {
     "mask": (MASK,),
     "doubtful": (DOUBTFUL,),
     "anatomy": ("anatomy.nii.gz",),
-    "edema": ("edema.nii.gz",),
     "image": (IMAGE,),
     "probabilities": ("probability.nii.gz",),
     "report": (REPORT, "key_image.png", THUMBNAIL),
@@ -36,9 +35,8 @@ def chosen_extras(**options: bool) -> set[str]:
 
 def basic_groups(scan: Scan, result: Mapping[str, Any]) -> set[str]:
     """Those that a result has without being asked."""
-    has_anatomy = result.get("edema_ml") is not None
     wanted = {"image": scan.nifti_header is None, "doubtful": bool(result.get("doubtful"))}
-    return {"mask"} | chosen_extras(**wanted, anatomy=has_anatomy, edema=has_anatomy)
+    return {"mask"} | chosen_extras(**wanted, anatomy=bool(result.get("has_anatomy")))
 
 
 class CaseFiles:
@@ -76,10 +74,6 @@ class CaseFiles:
         if effects := self.result.effects:
             region = effects.anatomy.grid.to_scan(effects.anatomy.region, "nearest", np.uint8)
             save_on_output_grid(folder / "anatomy.nii.gz", region, self.result.scan)
-
-    def _write_edema(self, folder: Path) -> None:
-        if effects := self.result.effects:
-            save_on_output_grid(folder / "edema.nii.gz", effects.edema, self.result.scan)
 
     def _write_image(self, folder: Path) -> None:
         save_on_output_grid(folder / IMAGE, self.result.scan.hu, self.result.scan, AIR_HU)
