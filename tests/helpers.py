@@ -189,4 +189,7 @@ def browser_page(width=1280):
 
 def assert_nothing_is_cut(page):
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate(
+        "[...document.querySelectorAll('table')].every(t => t.offsetWidth <= t.parentNode.offsetWidth)"
+    )
     assert page.evaluate("[...document.querySelectorAll('td')].every(cell => cell.scrollWidth <= cell.clientWidth + 1)")

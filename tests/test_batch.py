@@ -55,7 +55,7 @@ def test_a_folder_of_volumes_is_a_batch(segment, tmp_path, out):
     for name in ("a.nii", "deeper/b.nii.gz"):
         write_nifti(tmp_path / "scans" / name)
     assert segment(tmp_path / "scans").status == 0
-    assert sorted(path.name for path in out.iterdir()) == [".brainbleed", "a", "b", "summary.csv"]
+    assert sorted(path.name for path in out.iterdir()) == [".brainbleed", "a", "b", "lesions.csv", "summary.csv"]
 
 
 def test_help_loads_no_heavy_library():

@@ -110,7 +110,7 @@ def test_the_shipped_model_knows_its_own_patients(real_data, tmp_path, out):
     prepare(release, tmp_path / "data", folds=2)
     with pytest.raises(InputError, match="trained on all 2"):
         evaluate(tmp_path / "data", out)
-    with pytest.raises(InputError, match="has seen 2 of the patients"):
+    with pytest.raises(InputError, match="has seen 1 of the patients"):
         cross_validate(tmp_path / "data", out, [], {"init_weights": "default"})
 
 
@@ -152,7 +152,7 @@ def test_a_corrected_label_makes_another_run_and_a_move_does_not(trained, datase
 def test_training_from_scratch_learns(dataset, tmp_path, out):
     """On a head with other noise, the clot is found after a hundred steps."""
     settings = {"epochs": 1, "steps_per_epoch": 100, "batch_size": 6, "crop_size": 64, "settling_share": 0}
-    run_here("train.json", dataset_dir=dataset, output_dir=out, fold=-1, **settings)
+    run_here("train.json", dataset_dir=dataset, output_dir=out, fold=-1, init_weights="$None", **settings)
     scan, label = small_phantom(seed=11)
     found = brainbleed.segment(write_nifti(tmp_path / "new.nii", scan.hu), model=out / "model.pt").mask > 0
     assert 2 * np.count_nonzero(found & (label > 0)) / (found.sum() + np.count_nonzero(label)) > 0.6

@@ -31,17 +31,23 @@ def cross_validate(
     if taken := [name for name in settings if name.replace("::", "#") in OWN_SETTINGS]:
         raise InputError(f"--{taken[0]} cannot be given, since the cross-validation sets it for each fold")
     cases = load_cases(dataset, "training", NO_FOLD)
-    folds, sweeps = sorted({case["fold"] for case in cases if "fold" in case}), []
+    folds, runs, sweeps = sorted({case["fold"] for case in cases if "fold" in case}), {}, []
     if len(folds) < 2:
         raise InputError(f"{dataset}: it has fewer than two folds; prepare it without a validation split of its own")
     for fold in folds:
-        folder, own = output / f"fold{fold}", load_cases(dataset, "validation", fold)
         # Each fold is scored with its last weights, so its patients take no part in the run.
-        fixed = {"dataset_dir": dataset, "fold": fold, "output_dir": folder, "validate#dataset#data": []}
-        run = Run(["train.json", *overlays], **{"cache_dir": output / "cache", **settings, **fixed})
-        if start := run["start"]:
-            _check_unseen(start, own)
-        run.finish_training()
+        fixed = {
+            "dataset_dir": dataset,
+            "fold": fold,
+            "output_dir": output / f"fold{fold}",
+            "validate#dataset#data": [],
+        }
+        runs[fold] = Run(["train.json", *overlays], **{"cache_dir": output / "cache", **settings, **fixed})
+        if start := runs[fold]["start"]:
+            _check_unseen(start, load_cases(dataset, "validation", fold))
+    for fold in folds:
+        runs.pop(fold).finish_training()
+        folder, own = output / f"fold{fold}", load_cases(dataset, "validation", fold)
         _check_unseen(load_model(folder / LAST), own, must_know=False)
         sweeps.append(_sweep_fold(folder, [case for case in own if case.get("fold") == fold], mirror))
     return sweeps

@@ -29,6 +29,10 @@ def volumes_by_location(label: int, places: np.ndarray, voxel_ml: np.ndarray, an
     return {name: ml for name, ml in sorted(found, key=lambda item: -item[1]) if ml}
 
 
+def in_words(location: str | None) -> str:
+    return f"{location} ventricle" if f"{location}_ventricle" in VENTRICLES else (location or "").replace("_", " ")
+
+
 def _distances(label: int, places: np.ndarray, anatomy: Anatomy) -> dict[str, np.ndarray]:
     """For each location that this subtype can have. The nearest is a place's own."""
     if label == INTRAPARENCHYMAL:

@@ -103,8 +103,8 @@ class FindLesionsd(MapTransform):
     A lesion's voxels vote on its subtype. A part keeps another subtype only if its vote is clear and it is large: a
     fifth of the lesion, bounded by ``part_ml`` and five times that.
 
-    Where the sample has an ``anatomy``, a clot and the ventricular blood that touches it stay two lesions: the
-    ventricles' part needs only ``core_ml`` times three.
+    Where the sample has an ``anatomy``, a clot and the ventricular blood that touches it stay two lesions: the clot
+    needs only ``part_ml``, and the ventricles' part three times ``core_ml``.
 
     With ``crescent_mm``, the choice between epidural and subdural also weighs the whole lesion's shape, which a network
     trained on crops cannot see: a length squared over thickness above that speaks for a subdural's crescent, and one
@@ -195,17 +195,20 @@ class FindLesionsd(MapTransform):
     ) -> None:
         """A part takes the other of the two subtypes where the votes and the anatomy agree on that."""
         smooth = ndimage.gaussian_filter(votes, (0, 0, 1.5, 1.5), mode="constant").argmax(0) + 1
+        least_ml = {INTRAPARENCHYMAL: self.part_ml, INTRAVENTRICULAR: 3 * self.core_ml}
+
+        def parts_of(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            parts, _ = ndimage.label(inside & chosen, TOUCHING)
+            return parts, np.bincount(parts.ravel(), voxel_ml.ravel())
+
         for label, names in ((INTRAVENTRICULAR, VENTRICLES), (INTRAPARENCHYMAL, BRAIN)):
-            is_either = np.isin(labels, (INTRAPARENCHYMAL, INTRAVENTRICULAR))
-            parts, _ = ndimage.label(inside & is_either & (smooth == label), TOUCHING)
-            volumes = np.bincount(parts.ravel(), voxel_ml.ravel())
+            parts, volumes = parts_of(np.isin(labels, list(least_ml)) & (smooth == label))
             in_place = np.bincount(parts.ravel(), (voxel_ml * np.isin(REGIONS, names)[region]).ravel())
-            labels[((volumes >= 3 * self.core_ml) & (in_place > volumes / 2))[parts] & (parts > 0)] = label
-        for label, other in permutations((INTRAPARENCHYMAL, INTRAVENTRICULAR)):
-            # What parting has left over is no lesion of its own.
-            parts, _ = ndimage.label(inside & (labels == label), TOUCHING)
-            if (inside & (labels == other)).any():
-                labels[(np.bincount(parts.ravel(), voxel_ml.ravel()) < 3 * self.core_ml)[parts] & (parts > 0)] = other
+            labels[((volumes >= least_ml[label]) & (in_place > volumes / 2))[parts] & (parts > 0)] = label
+        for label, other in permutations(least_ml):
+            if (inside & (labels == other)).any():  # What parting has left over is no lesion of its own.
+                parts, volumes = parts_of(labels == label)
+                labels[(volumes < least_ml[label])[parts] & (parts > 0)] = other
 
 
 def _slenderness(inside: np.ndarray) -> float:

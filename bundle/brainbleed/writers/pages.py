@@ -9,6 +9,7 @@ import jinja2
 from PIL import Image
 
 from brainbleed.findings.lesions import format_ml
+from brainbleed.findings.location import in_words
 from brainbleed.findings.result import DISCLAIMER
 from brainbleed.labels import LABEL_COLORS, LABEL_NAMES
 
@@ -17,7 +18,7 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.filters["ml"] = format_ml
+_TEMPLATES.filters |= {"ml": format_ml, "in_words": in_words}
 _TEMPLATES.globals |= {
     "disclaimer": DISCLAIMER,
     "colors": {name: f"rgb{LABEL_COLORS[label]}" for label, name in LABEL_NAMES.items()},

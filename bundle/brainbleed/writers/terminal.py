@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from brainbleed.findings.effects import describe_effects
 from brainbleed.findings.lesions import format_ml
+from brainbleed.findings.location import in_words
 
 MAX_ROWS = 8
 
@@ -44,7 +45,14 @@ def show(text: str, stream: TextIO) -> None:
 
 
 def _row(subtype: str, side: str, volume_ml: float, slices: list[int], confidence: float, **more: Any) -> list[str]:
-    return [subtype, side, _location(more), format_ml(volume_ml), "{}-{}".format(*slices), f"{confidence:.2f}"]
+    return [
+        subtype,
+        side,
+        in_words(more.get("location")),
+        format_ml(volume_ml),
+        "{}-{}".format(*slices),
+        f"{confidence:.2f}",
+    ]
 
 
 def align(rows: Sequence[Sequence[str]], text_columns: int) -> list[str]:
@@ -70,7 +78,10 @@ def describe_comparison(comparison: Mapping[str, Any]) -> str:
     heads = ["before mL", "after mL", "change mL", "change"]
     lines += ["", *align([["", *heads], *([name, *_change(row)] for name, row in named.items())], 1)]
     if lesions := comparison["lesions"]:
-        rows = [[each["subtype"], each["side"], _location(each), each["status"], *_change(each)] for each in lesions]
+        rows = [
+            [each["subtype"], each["side"], in_words(each["location"]), each["status"], *_change(each)]
+            for each in lesions
+        ]
         lines += ["", *align([["lesion", "side", "location", "status", *heads], *rows], 4)]
     if total["before_ml"]:
         lines += ["", f"Growth of more than 6 mL or 33%: {'yes' if total['is_expansion'] else 'no'}."]
@@ -82,7 +93,3 @@ def describe_comparison(comparison: Mapping[str, Any]) -> str:
 def _change(row: Mapping[str, Any]) -> list[str]:
     percent = f"{row['change_percent']:+.0f}%" if row["before_ml"] else ""
     return [format_ml(row["before_ml"]), format_ml(row["after_ml"]), f"{row['change_ml']:+.1f}", percent]
-
-
-def _location(lesion: Mapping[str, Any]) -> str:
-    return (lesion.get("location") or "").replace("_", " ")

@@ -9,6 +9,7 @@ from pydicom.sr.coding import Code
 
 from brainbleed.findings.effects import describe_effects
 from brainbleed.findings.lesions import Lesion, format_ml
+from brainbleed.findings.location import in_words
 from brainbleed.findings.result import DISCLAIMER, EDITED, Result
 from brainbleed.labels import LABEL_VALUES
 from brainbleed.writers.dicom.source import SUBTYPE_CODES, Origin, derived_uid
@@ -99,7 +100,7 @@ def _lesion(lesion: Lesion) -> sr.ContainerContentItem:
         *(sr.NumContentItem(name, value, unit, relationship_type=CONTAINS) for name, value, unit in numbers if value),
     ]
     if lesion.location:
-        items.append(sr.TextContentItem(codes.SCT.FindingSite, lesion.location.replace("_", " "), CONTAINS))
+        items.append(sr.TextContentItem(codes.SCT.FindingSite, in_words(lesion.location), CONTAINS))
     return _container(codes.SCT.Lesion, items)
 
 
