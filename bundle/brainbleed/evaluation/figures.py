@@ -18,7 +18,8 @@ from brainbleed.writers.tables import markdown_table
 RESAMPLINGS = 1000
 SIZES_ML = list(pairwise([0, 2, 10, 30, math.inf]))
 PROBABILITY_BINS = list(pairwise([0, 0.25, 0.5, 0.75, 1]))
-Rows, Table = list[dict[str, Any]], list[list[str]]
+Rows = list[dict[str, Any]]
+Table = list[list[str]]
 
 
 def share_with_interval(outcomes: Sequence[bool]) -> str:
@@ -28,7 +29,7 @@ def share_with_interval(outcomes: Sequence[bool]) -> str:
 
 def mean_with_interval(values: Sequence[float]) -> str:
     means = np.random.default_rng(0).choice(values, (RESAMPLINGS, len(values))).mean(1)
-    return "{:.2f} ({:.2f} to {:.2f})".format(np.mean(values), *np.quantile(means, [0.025, 0.975]))
+    return "{:.2f} ({:.2f} to {:.2f})".format(float(np.mean(values)), *np.quantile(means, [0.025, 0.975]))
 
 
 def counts(rows: Rows) -> dict[str, int]:

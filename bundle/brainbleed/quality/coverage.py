@@ -20,7 +20,7 @@ CUT_OFF = {
 }
 # With the anatomy: the most that a whole head's end slabs show of the cerebellum's and the cerebrum's widest.
 CEREBELLUM_SHARE, CEREBRUM_SHARES = 0.45, {"base": 0.15, "top": 0.28}
-MIN_CEREBELLUM_CM2 = 15
+MIN_CEREBELLUM_CM2 = 15  # So that a speck of it decides nothing.
 
 
 def limitations_by_anatomy(limitations: Sequence[str], anatomy: Anatomy) -> list[str]:

@@ -86,7 +86,7 @@ def describe_comparison(comparison: Mapping[str, Any]) -> str:
     if total["before_ml"]:
         lines += ["", f"Growth of more than 6 mL or 33%: {'yes' if total['is_expansion'] else 'no'}."]
     if (repeat := total["repeat_ml"]) is not None:
-        lines.append(f"Scanning the same bleed again can by itself move the total by up to {repeat:.1f} mL.")
+        lines.append(f"Scanning the same bleed again can by itself move the total by about {repeat:.1f} mL.")
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in comparison["warnings"])])
 
 
