@@ -92,7 +92,7 @@ def test_muon_makes_an_update_nearly_orthogonal():
 
 @pytest.mark.parametrize("name", ["default", "scg-gcn"])
 def test_folding_batch_norms_changes_no_logit(name):
-    network, image = load_model(name).network(), torch.rand(2, 7, 32, 48) * 2 - 1
+    network, image = load_model(name).network(), torch.rand(2, 5 if name == "default" else 7, 32, 48) * 2 - 1
     folded = fold_batch_norms(network)
     torch.testing.assert_close(folded(image), network(image), atol=1e-3, rtol=1e-3)
     assert sum(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules()) <= 1

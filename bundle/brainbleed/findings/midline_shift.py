@@ -1,4 +1,4 @@
-"""How far the septum pellucidum lies from the line through the falx's attachments to the skull."""
+"""How far the septum pellucidum lies from the skull's midline, where the falx is attached."""
 
 from dataclasses import dataclass
 
@@ -48,7 +48,8 @@ def measure_shift(anatomy: Anatomy, midline: Midline) -> MidlineShift | None:
             shifts.append((to_left, on_slab, septum))
     if not shifts:
         return None
-    to_left, on_slab, septum = max(shifts, key=lambda shift: abs(shift[0]))
+    greatest = sorted(shifts, key=lambda shift: -abs(shift[0]))[:2]  # A true shift shows on more than one slab.
+    to_left, (_, on_slab, septum) = float(np.mean([shift[0] for shift in greatest])), greatest[0]
     across = np.cross(up, front)
     across /= across @ midline.left
 

@@ -1,9 +1,12 @@
 """Finds the plane that divides the head's left from its right."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
+from scipy import ndimage
+from scipy.optimize import approx_fprime, least_squares
 
 from brainbleed.imaging.anatomy import Anatomy
 from brainbleed.imaging.geometry import LEFT
@@ -45,7 +48,7 @@ def find_midline(cavity: np.ndarray, grid: ModelGrid) -> Midline:
 
 
 def midline_by_anatomy(anatomy: Anatomy) -> Midline:
-    """The plane through the falx's attachments to the skull, which no mass can push aside."""
+    """The skull's own plane, which no mass can push aside. The falx's attachments give its direction roughly."""
     if anatomy.front is None:
         return find_midline(anatomy.cavity, anatomy.grid)
     center, left = anatomy.places(*REGIONS[1:]).mean(0), np.cross(anatomy.grid.up, anatomy.front)
@@ -56,7 +59,28 @@ def midline_by_anatomy(anatomy: Anatomy) -> Midline:
         normal = np.linalg.svd(near - near.mean(0), full_matrices=False)[2][2]
         left = normal * np.sign(normal @ left)
         center = center + left * ((near.mean(0) - center) @ left)
-    return Midline(center, left)
+    return _most_symmetric(Midline(center, left), anatomy)
+
+
+def _most_symmetric(start: Midline, anatomy: Anatomy) -> Midline:
+    """The nearby plane in which the inside of the skull best mirrors onto itself."""
+    grid, tilts = anatomy.grid, np.linalg.svd(start.left[None])[2][1:]
+    inside = ndimage.gaussian_filter(anatomy.cavity[:, ::2, ::2].astype(np.float32), (0.5, 2, 2))
+    voxels = np.random.default_rng(0).choice(np.argwhere(np.abs(inside - 0.5) < 0.3), 2000)
+    places = grid.to_patient(voxels * [1, 2, 2])
+
+    def plane(change: np.ndarray) -> Midline:
+        left = start.left + np.radians(change[:2]) @ tilts
+        return Midline(start.center + change[2] * start.left, left / np.linalg.norm(left))
+
+    def errors(change: np.ndarray) -> np.ndarray:
+        midline = plane(change)
+        indices = grid.indices(places - 2 * np.outer(midline.distance_to_left(places), midline.left)) / [1, 2, 2]
+        mirrored = ndimage.map_coordinates(inside, np.nan_to_num(indices).T, order=1, mode="nearest")
+        return np.where(np.isnan(indices[:, 0]), 0.2, mirrored - inside[tuple(voxels.T)])
+
+    slopes = partial(approx_fprime, f=errors, epsilon=0.2)
+    return plane(least_squares(errors, np.zeros(3), slopes, loss="soft_l1", f_scale=0.2, ftol=1e-4, max_nfev=20).x)
 
 
 def _direction(yaw_degrees: float, roll_degrees: float) -> np.ndarray:

@@ -23,7 +23,7 @@ from brainbleed.results.rows import VOLUMES
 from brainbleed.results.stored import source_study, stored_masks
 from brainbleed.writers.case_files import RESULT
 
-MIN_SKULL_OVERLAP = 0.85
+MIN_SKULL_OVERLAP = 0.83
 OTHER_MODELS = "The two results come from different models, which alone can change the volumes."
 SWAPPED = "The second scan was taken first, so it counts as the earlier one."
 

@@ -19,7 +19,7 @@ CUT_OFF = {
     end: f"The head is only partly covered: the {end} of the brain is outside the scan." for end in ("base", "top")
 }
 # With the anatomy: the most that a whole head's end slabs show of the cerebellum's and the cerebrum's widest.
-CEREBELLUM_SHARE, CEREBRUM_SHARES = 0.45, {"base": 0.15, "top": 0.28}
+CEREBELLUM_SHARE, CEREBRUM_SHARES = 0.45, {"base": 0.15, "top": 0.32}
 MIN_CEREBELLUM_CM2 = 15  # So that a speck of it decides nothing.
 
 
@@ -30,7 +30,7 @@ def limitations_by_anatomy(limitations: Sequence[str], anatomy: Anatomy) -> list
     )
     is_cut = {end: cerebrum[slab] > CEREBRUM_SHARES[end] * cerebrum.max() for end, slab in (("base", 0), ("top", -1))}
     is_cut["base"] |= cerebellum[0] > CEREBELLUM_SHARE * max(cerebellum.max(), MIN_CEREBELLUM_CM2)
-    is_cut["top"] |= cerebellum[-1] > CEREBELLUM_SHARE * max(cerebellum.max(), MIN_CEREBELLUM_CM2)
+    is_cut["top"] |= cerebellum.max() >= cerebrum.max()  # It ends below the cerebrum.
     others = [sentence for sentence in limitations if sentence not in CUT_OFF.values()]
     return [CUT_OFF[end] for end in CUT_OFF if is_cut[end]] + others
 
