@@ -14,7 +14,7 @@ from brainbleed.labels import INTRAPARENCHYMAL
 from brainbleed.prepare.datalist import load_cases
 from brainbleed.results.case_record import CaseRecord
 from brainbleed.results.decisions import Decision
-from brainbleed.results.output_folder import OutputFolder
+from brainbleed.results.revisions import RevisableFolder
 from brainbleed.review import server
 from brainbleed.weights import load_model
 from dicom_files import write_series
@@ -100,7 +100,7 @@ def test_only_reviewed_results_are_prepared(segment, command, tmp_path, out):
     segment(write_pairs(tmp_path / "source", 3) / "images")
     assert "none of its 3 results is accepted" in command("prepare", out, "-o", tmp_path / "data").err
     for case, kind in (("case0", "accept"), ("case1", "note")):
-        OutputFolder(out, set()).decide(CaseRecord.read(out / case), Decision(kind, "Seen."))
+        RevisableFolder(out, set()).decide(CaseRecord.read(out / case), Decision(kind, "Seen."))
     assert command("prepare", out, "-o", tmp_path / "data").status == 0
     assert [case["patient"] for case in load_cases(tmp_path / "data", "all", -1)] == ["case0"]
 

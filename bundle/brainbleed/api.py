@@ -15,7 +15,7 @@ from brainbleed.inference.segmenter import Segmenter, load_segmenter
 from brainbleed.prepare.label_names import label_mapping
 from brainbleed.readers import find_study
 from brainbleed.results.case_record import CaseRecord
-from brainbleed.results.output_folder import OutputFolder
+from brainbleed.results.revisions import RevisableFolder
 from brainbleed.writers.case_files import chosen_extras
 
 
@@ -106,13 +106,13 @@ def segment_all(
     ).segment_all()
 
 
-def _output(folder: str | Path | None, identifiers: bool, **extras: bool) -> OutputFolder | None:
+def _output(folder: str | Path | None, identifiers: bool, **extras: bool) -> RevisableFolder | None:
     if folder is None and any(extras.values()):
         raise ValueError("report, dicom and probabilities are files, so they need output_dir")
-    return None if folder is None else OutputFolder(Path(folder), chosen_extras(**extras), identifiers)
+    return None if folder is None else RevisableFolder(Path(folder), chosen_extras(**extras), identifiers)
 
 
-def _finish(result: Result, output: OutputFolder, record: CaseRecord) -> Result:
+def _finish(result: Result, output: RevisableFolder, record: CaseRecord) -> Result:
     output.write_summary()
     if record.failure:
         raise InputError(record.failure)

@@ -34,6 +34,8 @@ def evaluate(source: Path, output: Path, model: str | Path, **options: Any) -> N
             notes = prepare(source, dataset := Path(scratch) / "data", **options).splitlines()[:-1]
             print(*notes, sep="\n")
         run = Run(["evaluate.json"], dataset_dir=dataset, output_dir=output, model=Path(model), split=UNSEEN)
+        if left_out := len(load_cases(dataset, "all", NO_FOLD)) - len(run["validate#dataset"]):
+            notes.append(f"{left_out} more scans are left out, since the model was trained on their patients.")
         run["validate#handlers"][-1].notes = notes
         run.run()
 

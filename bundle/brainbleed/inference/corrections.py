@@ -15,7 +15,7 @@ from brainbleed.readers import Study, find_study
 from brainbleed.readers.mask_file import load_mask
 from brainbleed.results.case_record import CaseRecord, set_aside
 from brainbleed.results.decisions import Decision
-from brainbleed.results.output_folder import OutputFolder
+from brainbleed.results.revisions import RevisableFolder
 from brainbleed.results.stored import source_study
 from brainbleed.writers.case_files import IMAGE, MASK
 
@@ -26,7 +26,7 @@ def measure_mask(
     scan: str | Path,
     mask_file: str | Path,
     segmenter: Segmenter,
-    output: OutputFolder | None,
+    output: RevisableFolder | None,
     series: str | None = None,
     mapping: Mapping[int, int] | None = None,
 ) -> tuple[Result, CaseRecord | None]:
@@ -50,11 +50,11 @@ def _open(scan: Path, series: str | None) -> tuple[Study, Scan]:
     return study, study.load()
 
 
-def _folder_to_revise(study: Study, reading: Reading, output: OutputFolder) -> CaseRecord:
+def _folder_to_revise(study: Study, reading: Reading, output: RevisableFolder) -> CaseRecord:
     """The model's own result comes first, so that the history has it, also where a person saved over its mask."""
     record = output.latest(study, reading.scan, reading.model)
     if record and record.edits:
         return record
     if record and record.is_edited(MASK):
         set_aside(record.folder / MASK, record.folder / KEPT_FOLDER)
-    return OutputFolder(output.root, set()).store(study, reading.result())
+    return RevisableFolder(output.root, set()).store(study, reading.result())

@@ -26,16 +26,14 @@ from brainbleed.results.case_record import (
     findings_digest,
     move_into,
     scan_key,
-    set_aside,
     write_manifest,
 )
-from brainbleed.results.decisions import DECISIONS, EDITS, Decision, write_decisions
-from brainbleed.results.history import UNCHANGED_BY_EDITS, keep_before_edit, stage_before_last_edit
+from brainbleed.results.decisions import DECISIONS
 from brainbleed.results.index import INDEX
 from brainbleed.results.rows import Row, result_row
 from brainbleed.results.stored import measure_again
 from brainbleed.results.summary import LESIONS, SUMMARY, Summary
-from brainbleed.writers.case_files import GROUPS, MASK, OPTIONAL_GROUPS, OUR_FILES, RESULT, CaseFiles, basic_groups
+from brainbleed.writers.case_files import MASK, OPTIONAL_GROUPS, OUR_FILES, RESULT, CaseFiles, basic_groups
 from brainbleed.writers.tables import write_csv
 
 # The summary is written after each study, unless that would take more than this share of the time.
@@ -126,49 +124,7 @@ class OutputFolder:
                         continue
                     folder = self._update(earlier.folder, staged) if earlier else self._create(study.case, staged)
                     self._accept(study, folder)
-                    return _record_in(folder)
-
-    def revise(self, record: CaseRecord, result: Result, decision: Decision | None = None) -> CaseRecord:
-        """Puts ``result`` into a folder. With a ``decision``, what was there goes into the folder's history."""
-        result = self._identified(result, record)
-        groups = self._groups(result.scan, result, record)
-        same = (groups & UNCHANGED_BY_EDITS if decision else groups) - record.lacks(groups, result.scan)
-        staying = {
-            name: checksum
-            for name, checksum in record.manifest["files"].items()
-            if any(name in GROUPS[group] for group in same)
-        }
-        with self._staging() as staged:
-            failure = CaseFiles(result, record.folder.name).write(staged, groups - same)
-            write_manifest(staged, record.manifest["input"], result, staying, groups, failure)
-            with self._unchanged(record):
-                if decision:
-                    write_decisions(staged, [*record.decisions, decision])
-                    keep_before_edit(record)
-                return _record_in(self._update(record.folder, staged))
-
-    def decide(self, record: CaseRecord, decision: Decision) -> CaseRecord:
-        """Saves a decision that changes no mask."""
-        with self._unchanged(record):
-            write_decisions(record.folder, [*record.decisions, decision])
-            return _record_in(record.folder)
-
-    def undo(self, record: CaseRecord) -> CaseRecord:
-        """Takes back the last decision."""
-        with self._staging() as staged, self._unchanged(record):
-            if not record.decisions:
-                raise InputError(f"{record.folder}: there is no decision to undo")
-            *earlier, last = record.decisions
-            if last.kind not in EDITS:
-                write_decisions(record.folder, earlier)
-                return _record_in(record.folder)
-            restored = stage_before_last_edit(record, staged)
-            write_decisions(staged, earlier)
-            if last.kind == "mask" and (record.folder / MASK).is_file():
-                set_aside(Path(shutil.copy(record.folder / MASK, staged.parent)), record.folder / KEPT_FOLDER)
-            self._update(record.folder, staged)
-            shutil.rmtree(restored)
-            return _record_in(record.folder)
+                    return record_in(folder)
 
     def records(self) -> list[CaseRecord]:
         with self._locked():
@@ -204,14 +160,6 @@ class OutputFolder:
     def _identified(self, result: Result, earlier: CaseRecord | None) -> Result:
         is_wanted = self.identifiers or (earlier and earlier.result.get("identifiers"))
         return replace(result, identifiers=identifiers_of(result.scan)) if is_wanted else result
-
-    @contextmanager
-    def _unchanged(self, record: CaseRecord) -> Iterator[None]:
-        """The lock, if the folder is still as ``record`` has it."""
-        with self._locked():
-            if record.fault or CaseRecord.read(record.folder) != record:
-                raise InputError(record.fault or f"{record.folder}: it has just been changed by another run; try again")
-            yield
 
     def _accept(self, study: Study, folder: Path) -> None:
         self._owners[folder] = study.source
@@ -313,7 +261,7 @@ class OutputFolder:
             shutil.rmtree(home, ignore_errors=True)
 
 
-def _record_in(folder: Path) -> CaseRecord:
+def record_in(folder: Path) -> CaseRecord:
     record = CaseRecord.read(folder)
     assert record
     return record

@@ -17,7 +17,7 @@ from brainbleed.labels import SUBTYPES
 from brainbleed.results.case_record import CaseRecord
 from brainbleed.results.decisions import ACCEPT, NOTE, Decision, is_accepted
 from brainbleed.results.index import in_order_of_need, index_page, link_to
-from brainbleed.results.output_folder import OutputFolder
+from brainbleed.results.revisions import RevisableFolder
 from brainbleed.results.rows import result_row
 from brainbleed.results.stored import measure_again, source_study
 from brainbleed.review.edits import apply_edit
@@ -38,7 +38,7 @@ class Desk:
     """
 
     def __init__(self, root: Path, model: str | Path | None = None) -> None:
-        self.output = OutputFolder.existing(root, {"report"})
+        self.output = RevisableFolder.existing(root, {"report"})
         self._models = [load_model(model)] if model else []
         self._order: dict[str, None] = {}  # Fixed as studies are first seen, so that an edit moves none.
         self._one_at_a_time, self._reader = threading.Lock(), ThreadPoolExecutor(1)
@@ -107,7 +107,7 @@ class Desk:
     def _with_files(self, record: CaseRecord, groups: set[str]) -> CaseRecord:
         if all((record.folder / name).is_file() for group in groups for name in GROUPS[group]):
             return record
-        output = OutputFolder(self.output.root, groups)
+        output = RevisableFolder(self.output.root, groups)
         record = output.revise(record, measure_again(record, self._read(record)))
         if record.failure:
             raise InputError(f"{record.folder}: {record.failure}")
