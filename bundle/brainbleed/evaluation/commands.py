@@ -1,7 +1,7 @@
 """``brainbleed evaluate`` and ``brainbleed train``: the bundle's workflows, on data that need not be prepared yet."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,10 @@ from brainbleed.prepare.checksums import case_digest
 from brainbleed.prepare.datalist import DATALIST, NO_FOLD, load_cases
 from brainbleed.prepare.dataset import prepare
 from brainbleed.training.launch import Run
-from brainbleed.training.record import BEST, check_output_dir
+from brainbleed.training.record import BEST, Cases, check_output_dir
 from brainbleed.weights import load_model
 
 MIN_SCANS_OF_EACH_KIND = 5
-Cases = Sequence[Mapping[str, Any]]
 
 
 def evaluate(source: Path, output: Path, model: str | Path, **options: Any) -> None:

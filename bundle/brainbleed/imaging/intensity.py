@@ -6,6 +6,7 @@ from brainbleed.imaging.scan import AIR_HU
 
 LINEAR_HU = (-20.0, 100.0)
 BRAIN_HU = 35.0
+BONE = 110  # Companded; about 130 HU.
 MAX_OFFSET_HU = 25.0
 # An infant's brain is truly dark, and lifting it all the way would make its veins as bright as clot.
 INFANT_ML, INFANT_LIFT_HU = 850, 7.0

@@ -75,9 +75,8 @@ def _most_symmetric(start: Midline, anatomy: Anatomy) -> Midline:
 
     def errors(change: np.ndarray) -> np.ndarray:
         midline = plane(change)
-        indices = grid.indices(places - 2 * np.outer(midline.distance_to_left(places), midline.left)) / [1, 2, 2]
-        mirrored = ndimage.map_coordinates(inside, np.nan_to_num(indices).T, order=1, mode="nearest")
-        return np.where(np.isnan(indices[:, 0]), 0.2, mirrored - inside[tuple(voxels.T)])
+        mirrored = grid.interpolate(inside, places - 2 * np.outer(midline.distance_to_left(places), midline.left), 2)
+        return np.nan_to_num(mirrored - inside[tuple(voxels.T)], nan=0.2)
 
     slopes = partial(approx_fprime, f=errors, epsilon=0.2)
     return plane(least_squares(errors, np.zeros(3), slopes, loss="soft_l1", f_scale=0.2, ftol=1e-4, max_nfev=20).x)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch.nn import functional as F
 
 from brainbleed.imaging.geometry import LEFT, LPS_TO_RAS, SUPERIOR, AxialView, SliceGrid, nearest
@@ -100,14 +101,23 @@ class ModelGrid:
         return array[self.nearest_voxels(points)]
 
     def nearest_voxels(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        rows, columns = np.rint(self.indices(points)[:, 1:]).clip(0, self._size - 1).astype(int).T
+        rows, columns = np.rint(self._in_plane(points)).clip(0, self._size - 1).astype(int).T
         return nearest(self.slab_heights, points @ self.up), rows, columns
 
     def indices(self, points: np.ndarray) -> np.ndarray:
         """The fractional slab, row and column of some positions (n, 3). Beyond the end slabs, the slab is NaN."""
-        along_axes = points @ self._axes.T
-        slabs = np.interp(along_axes[:, 0], self.slab_heights, np.arange(len(self.slab_heights)), np.nan, np.nan)
-        return np.column_stack([slabs, (along_axes[:, 1:] - self._start) / self.pixel_mm])
+        heights = (points @ self._axes.T)[:, 0]
+        slabs = np.interp(heights, self.slab_heights, np.arange(len(self.slab_heights)), np.nan, np.nan)
+        return np.column_stack([slabs, self._in_plane(points)])
+
+    def interpolate(self, array: np.ndarray, points: np.ndarray, stride: int = 1) -> np.ndarray:
+        """An array of every ``stride``-th row and column, at some positions (n, 3). NaN beyond the end slabs."""
+        indices = self.indices(points) / [1, stride, stride]
+        values = ndimage.map_coordinates(array, np.nan_to_num(indices).T, order=1, mode="nearest")
+        return np.where(np.isnan(indices[:, 0]), np.nan, values)
+
+    def _in_plane(self, points: np.ndarray) -> np.ndarray:
+        return ((points @ self._axes.T)[:, 1:] - self._start) / self.pixel_mm
 
     def crop(self, image: np.ndarray, keep: np.ndarray, fill: float) -> np.ndarray:
         """Shrinks this grid, and ``image`` on it, to a box around the 2D mask ``keep`` that the network can halve."""

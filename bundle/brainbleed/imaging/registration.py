@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.optimize import approx_fprime, least_squares
 from scipy.spatial.transform import Rotation
 
-from brainbleed.imaging.intensity import COMPANDED_AIR, compand
+from brainbleed.imaging.intensity import BONE, COMPANDED_AIR, compand
 from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.imaging.scan import AIR_HU, Scan
 from brainbleed.imaging.skull import cranial_cavity, head_outline
@@ -17,7 +17,7 @@ from brainbleed.imaging.skull import cranial_cavity, head_outline
 PIXEL_MM, SLAB_MM, PLACES = 1.5, 5, 2500
 BLURS_MM = (6, 1.5)
 YAWS, PITCHES = range(-90, 91, 15), range(-30, 31, 15)  # Degrees. The best few of these are refined.
-SKULL_WITHIN_MM, BONE = 12, 110
+SKULL_WITHIN_MM = 12
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,6 @@ class _Head:
     def blurred(self, mm: float) -> np.ndarray:
         return ndimage.gaussian_filter(self.image, mm / self.spacing, mode="nearest")
 
-    def values(self, image: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """NaN beyond the scan's ends."""
-        indices = self.grid.indices(places)
-        values = ndimage.map_coordinates(image, np.nan_to_num(indices).T, order=1, mode="nearest")
-        return np.where(np.isnan(indices[:, 0]), np.nan, values)
-
 
 def align(moving: Scan, fixed: Scan) -> Alignment:
     source, target = _Head(moving), _Head(fixed)
@@ -66,7 +60,7 @@ def align(moving: Scan, fixed: Scan) -> Alignment:
 
     def errors(pose: np.ndarray, wanted: np.ndarray, image: np.ndarray) -> np.ndarray:
         """A place that the other scan lacks counts as one that fits moderately."""
-        return np.nan_to_num(target.values(image, moved(pose)) - wanted, nan=15)
+        return np.nan_to_num(target.grid.interpolate(image, moved(pose)) - wanted, nan=15)
 
     turns = Rotation.from_euler("zx", list(product(YAWS, PITCHES)), degrees=True).as_rotvec(degrees=True)
     poses = list(np.pad(turns, ((0, 0), (0, 3))))
@@ -76,7 +70,7 @@ def align(moving: Scan, fixed: Scan) -> Alignment:
         options = {"loss": "soft_l1", "f_scale": 15, "ftol": 1e-4, "max_nfev": 30, "args": images}
         poses = [least_squares(errors, pose, _slopes(errors), **options).x for pose in poses]
     rotation = Rotation.from_rotvec(poses[0][:3], degrees=True).as_matrix()
-    there = target.values(target.image, moved(poses[0]))
+    there = target.grid.interpolate(target.image, moved(poses[0]))
     is_bone = np.array([source.image[tuple(voxels.T)], there])[:, ~np.isnan(there)] > BONE
     overlap = 2 * is_bone.all(0).sum() / max(is_bone.sum(), 1)
     return Alignment(rotation, target.center + poses[0][3:] - rotation @ source.center, float(overlap))

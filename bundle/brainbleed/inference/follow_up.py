@@ -64,9 +64,9 @@ def _row(visits: Sequence[Timed], same_patient: bool) -> dict[str, Any]:
         return row | {"before_ml": first.result["volume_ml"]["total"]}
     try:
         first, second, *_ = records = _in_order(visits)
-        change = compare_visits(stored_visit(first), stored_visit(second), same_patient)
+        change = compare_visits(baseline := stored_visit(first), stored_visit(second), same_patient)
         if len(records) > 2:  # An anonymizer may have given many patients one ID.
-            compare_visits(stored_visit(first), stored_visit(records[-1]), same_patient)
+            compare_visits(baseline, stored_visit(records[-1]), same_patient)
     except InputError as error:
         return row | {"error": str(error)}
     if change["lesions"] is not None:

@@ -11,13 +11,12 @@ from monai.transforms import MapTransform
 
 from brainbleed.errors import InputError
 from brainbleed.imaging.head import COARSE, Head
-from brainbleed.imaging.intensity import COMPANDED_AIR, compand, shift, slab_offsets
+from brainbleed.imaging.intensity import BONE, COMPANDED_AIR, compand, shift, slab_offsets
 from brainbleed.imaging.model_grid import ModelGrid
 from brainbleed.imaging.scan import AIR_HU
 from brainbleed.imaging.skull import cranial_cavity, head_outline
 from brainbleed.transforms.sample import MIDLINE, SKULL, as_array, head_of, remember, scan_of, with_values
 
-BONE = 110  # Companded; about 130 HU.
 LANDMARKS = (SKULL, MIDLINE)
 LANDMARK_SCALE_MM = 12
 
